@@ -1,0 +1,1 @@
+//! Finds the cause of a failure in logs and collected state.

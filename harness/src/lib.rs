@@ -1,0 +1,1 @@
+//! Provisioning, running and reporting for kubetrial.

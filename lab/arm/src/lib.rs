@@ -1,0 +1,1 @@
+//! An emulator of Azure Resource Manager for kubetrial's lab.

@@ -1,0 +1,1 @@
+//! kubetrial's local lab: real control planes on an emulated Azure.

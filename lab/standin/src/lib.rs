@@ -1,0 +1,1 @@
+//! A stand-in for Cluster API and CAPZ in kubetrial's lab.

@@ -1,0 +1,1 @@
+//! Pure logic that kubetrial's harness and lab share.

@@ -1,0 +1,1 @@
+//! kubetrial's built-in specs.
