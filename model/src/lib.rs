@@ -3,3 +3,18 @@ pub mod substitution;
 pub mod template;
 pub mod text;
 pub mod yaml;
+
+mod arm_id;
+mod arm_state;
+pub mod json;
+pub mod kube_state;
+pub mod path;
+mod platform;
+pub mod server;
+pub mod topology;
+pub mod version;
+
+pub use arm_id::{ArmId, InvalidArmId};
+pub use arm_state::{ArmState, Frontend, IpConfiguration};
+pub use kube_state::KubeState;
+pub use platform::{Family, Os};
