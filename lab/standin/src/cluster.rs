@@ -1,0 +1,240 @@
+//! One Cluster, from its first sight to its deletion.
+
+use std::collections::HashSet;
+use std::future::pending;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Context as _;
+use futures::StreamExt;
+use futures::future::{join, join3};
+use futures::stream::FuturesUnordered;
+use serde_json::{Value, json};
+
+use crate::arm::{Arm, Credentials};
+use crate::bootstrap::Bootstrap;
+use crate::context::Context;
+use crate::group::{Group, find};
+use crate::json::{Json, non_empty};
+use crate::management::Objects;
+use crate::network::Cloud;
+use crate::network::layout::Layout;
+use crate::network::spec::ClusterSpec;
+use crate::nodes::Nodes;
+use crate::pki::Authority;
+use crate::progress::Key;
+use crate::{kinds, limits, machines, pools, status, teardown};
+
+/// A cluster whose network exists: all that its machines need.
+pub struct Site<'a> {
+    pub cx: &'a Context,
+    pub cloud: &'a Cloud,
+    pub bootstrap: Bootstrap,
+    pub nodes: Nodes,
+}
+
+pub async fn manage(cx: Context) {
+    let Some(cluster) = cx.cluster() else { return };
+    let (key, api) = (cx.key(), cx.api(kinds::CLUSTER));
+    cx.persist(&key, || api.hold(&cx.name, true)).await;
+    // Outlives the work below: deletion must not depend on objects that may be deleted first.
+    let cloud = OnceLock::new();
+    let work = async {
+        let refused = cx.until(|| {
+            let cluster = cx.cluster()?;
+            limits::refusal(&cx.objects.borrow(), &cluster)
+        });
+        tokio::select! {
+            biased;
+            message = refused => {
+                cx.warn(&key, &message).await;
+                let failed = status::refused(&message);
+                cx.persist(&key, || api.patch_status(&cx.name, &failed)).await;
+            }
+            _ = join3(provision(&cx, &cluster, &cloud), status::publish(&cx), limits::give_notices(&cx)) => {}
+        }
+        pending::<()>().await;
+    };
+    tokio::select! {
+        biased;
+        () = cx.until(|| cx.cluster().is_none_or(|cluster| cluster.is_deleting()).then_some(())) => {}
+        () = work => {}
+    }
+    teardown::delete(&cx, &cluster, cloud.get()).await;
+}
+
+pub fn infrastructure(cluster: &Value) -> Key {
+    Key::new(
+        kinds::AZURE_CLUSTER,
+        cluster.text("/spec/infrastructureRef/name"),
+    )
+}
+
+async fn provision(cx: &Context, cluster: &Arc<Value>, slot: &OnceLock<Cloud>) {
+    let subject = &infrastructure(cluster);
+    let azure_cluster = cx
+        .require(subject, &cx.objects, |objects| find(objects, subject))
+        .await;
+    cx.log_info(subject, "Reconciling AzureCluster");
+    let credentials = credentials(cx, subject, azure_cluster.at("/spec/identityRef")).await;
+    let read_spec = || async {
+        let latest = cx
+            .get(subject.kind, &subject.name)
+            .unwrap_or_else(|| azure_cluster.clone());
+        ClusterSpec::defaulted(&subject.name, &latest["spec"]).context("invalid spec")
+    };
+    let layout = Layout {
+        cluster: cx.name.clone(),
+        spec: cx.persist(subject, read_spec).await,
+        api_port: cluster
+            .at("/spec/clusterNetwork/apiServerPort")
+            .as_u64()
+            .unwrap_or(6443),
+    };
+    let arm = Arm::new(cx.shared.clone(), cx.in_flight.clone(), credentials);
+    let cloud = slot.get_or_init(|| Cloud { arm, layout });
+
+    // A group may read another group's azure.json, so none of these waits for a machine.
+    let cloud_configs = each_group(cx, |group| async move {
+        group.write_cloud_config(cx, cloud).await
+    });
+    let machines = async {
+        // Evidence of a failed start is found through the defaulted resource group.
+        let defaults = json!({"spec": cloud.layout.spec});
+        let api = cx.api(subject.kind);
+        let written = cx.persist(subject, || api.patch(&subject.name, &defaults));
+        let ((), host) = join(written, cx.persist(subject, || cloud.provision())).await;
+        let site = &cx
+            .persist(subject, || open(cx, cluster, cloud, &host))
+            .await;
+        cx.log_info(subject, "Successfully reconciled AzureCluster");
+        cx.progress
+            .send_modify(|progress| progress.infrastructure_ready = true);
+        join(
+            site.nodes.follow(cx),
+            each_group(cx, |group| keep(site, group)),
+        )
+        .await;
+    };
+    join(cloud_configs, machines).await;
+}
+
+/// The principal that an identity names. For a type without a secret it is the stand-in's own.
+async fn credentials(cx: &Context, subject: &Key, reference: &Value) -> Credentials {
+    let config = &cx.shared.config;
+    let own = Credentials {
+        tenant: config.tenant.clone(),
+        client_id: config.client_id.clone(),
+        secret: config.client_secret.clone(),
+    };
+    if reference.is_null() {
+        return own;
+    }
+    let namespace = |reference: &Value| {
+        let name = non_empty(reference.text("/namespace")).unwrap_or(&cx.namespace);
+        (cx.shared.management.namespace(name), name.to_owned())
+    };
+    let key = Key::new(kinds::IDENTITY, reference.text("/name"));
+    let identity = cx
+        .require(subject, &namespace(reference).0, |objects| {
+            find(objects, &key)
+        })
+        .await;
+    if !matches!(
+        identity.text("/spec/type"),
+        "ServicePrincipal" | "ManualServicePrincipal"
+    ) {
+        return own;
+    }
+    let reference = identity.at("/spec/clientSecret");
+    let ((objects, namespace), name) = (namespace(reference), reference.text("/name"));
+    let look = |objects: &Objects| {
+        let secret = objects.get(kinds::SECRET, name);
+        let secret = secret.and_then(|secret| secret.decoded("/data/clientSecret"));
+        secret.ok_or_else(|| format!("key clientSecret of Secret {namespace}/{name}"))
+    };
+    Credentials {
+        tenant: identity.text("/spec/tenantID").to_owned(),
+        client_id: identity.text("/spec/clientID").to_owned(),
+        secret: cx.require(subject, &objects, look).await,
+    }
+}
+
+/// Publishes the endpoint, the certificate authority and the kubeconfig.
+async fn open<'a>(
+    cx: &'a Context,
+    cluster: &Arc<Value>,
+    cloud: &'a Cloud,
+    host: &str,
+) -> anyhow::Result<Site<'a>> {
+    let port = cloud.layout.api_port;
+    let endpoint = format!("{host}:{port}");
+    let authority = Authority::generate()?;
+    let kubeconfig = authority.kubeconfig(&cx.name, &endpoint, &cx.shared.config.proxy)?;
+    let patch = json!({"spec": {"controlPlaneEndpoint": {"host": host, "port": port}}});
+    let (certificate, key) = (authority.certificate(), authority.key());
+    let (ca_name, kubeconfig_name) = (format!("{}-ca", cx.name), format!("{}-kubeconfig", cx.name));
+    tokio::try_join!(
+        async { cx.api(kinds::CLUSTER).patch(&cx.name, &patch).await },
+        async {
+            cx.api(kinds::AZURE_CLUSTER)
+                .patch(&infrastructure(cluster).name, &patch)
+                .await
+        },
+        async {
+            cx.create_secret(&ca_name, &[("tls.crt", &certificate), ("tls.key", &key)])
+                .await
+        },
+        async {
+            cx.create_secret(&kubeconfig_name, &[("value", &kubeconfig)])
+                .await
+        },
+    )?;
+    let bootstrap = Bootstrap {
+        cluster: cluster.clone(),
+        endpoint,
+        authority,
+    };
+    Ok(Site {
+        cx,
+        cloud,
+        bootstrap,
+        nodes: Nodes::connect(&kubeconfig).await?,
+    })
+}
+
+/// Runs `work` once for each group that the cluster has or gains, side by side.
+async fn each_group<F: Future<Output = ()>>(cx: &Context, work: impl Fn(Group) -> F) {
+    let mut seen = HashSet::new();
+    let mut running = FuturesUnordered::new();
+    loop {
+        let unseen = || {
+            let cluster = cx.cluster()?;
+            let mut groups = Group::all(&cx.objects.borrow(), &cluster).into_iter();
+            groups.find(|group| seen.insert(group.object.text("/metadata/uid").to_owned()))
+        };
+        tokio::select! {
+            group = cx.until(unseen) => running.push(work(group)),
+            Some(()) = running.next() => {}
+        }
+    }
+}
+
+/// Keeps a group at its size until it is deleted, then removes its machines.
+async fn keep(site: &Site<'_>, group: Group) {
+    let (cx, key) = (site.cx, &group.key);
+    let api = cx.api(key.kind);
+    let label = json!({"metadata": {"labels": {crate::context::CLUSTER_LABEL: cx.name}}});
+    cx.persist(key, || async {
+        api.hold(&key.name, true).await?;
+        api.patch(&key.name, &label).await
+    })
+    .await;
+    if key.kind == kinds::POOL {
+        pools::keep(site, &group).await;
+    } else {
+        machines::keep(site, &group).await;
+    }
+    cx.progress
+        .send_modify(|progress| drop(progress.members.remove(key)));
+    cx.persist(key, || api.hold(&key.name, false)).await;
+}

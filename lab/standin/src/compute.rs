@@ -1,0 +1,308 @@
+//! VMs and scale sets as ARM resources. Nothing here does I/O.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::json::{Json, merged, non_empty};
+use crate::network::layout::{Layout, Resource, reference};
+use crate::network::spec::{Role, Subnet, has_ipv6};
+use crate::{Fault, names};
+
+const GALLERY: &str = "ClusterAPI-f72ceb4f-5159-4c26-a0fe-2ea738f0d019";
+
+pub fn is_windows(machine: &Value) -> bool {
+    machine.text("/osDisk/osType") == "Windows"
+}
+
+/// What a VM, or every instance of a scale set, is made from.
+pub struct Blueprint<'a> {
+    pub layout: &'a Layout,
+    /// An AzureMachine's spec, or an AzureMachinePool's template with the pool's identity.
+    pub machine: &'a Value,
+    pub role: Role,
+    pub version: &'a str,
+    pub custom_data: &'a str,
+    pub zones: Vec<String>,
+}
+
+/// Each step of a VM needs the one before.
+pub struct VirtualMachine {
+    pub address: Option<Resource>,
+    pub nic: Resource,
+    pub vm: Resource,
+    pub extensions: Vec<Resource>,
+}
+
+impl Blueprint<'_> {
+    pub fn virtual_machine(&self, name: &str) -> VirtualMachine {
+        let layout = self.layout;
+        let network = &layout.spec.network;
+        let address = (self.machine["allocatePublicIP"] == true).then(|| {
+            layout.public_ip(
+                layout.id("Network/publicIPAddresses", &format!("pip-{name}")),
+                None,
+            )
+        });
+        let has_gateway = self
+            .subnet()
+            .is_some_and(|subnet| !subnet.nat_gateway.is_unset());
+        let balancers = match self.role {
+            Role::ControlPlane if network.api_server_lb.is_internal() => {
+                vec![
+                    Some(&network.api_server_lb),
+                    network.control_plane_outbound_lb.as_ref(),
+                ]
+            }
+            Role::ControlPlane => vec![Some(&network.api_server_lb)],
+            _ if has_gateway || address.is_some() => vec![],
+            _ => vec![network.node_outbound_lb.as_ref()],
+        };
+        let primary = json!({
+            "privateIPAllocationMethod": "Dynamic",
+            "publicIPAddress": address.as_ref().map(|address| reference(address.id.as_str())),
+            "loadBalancerBackendAddressPools": balancers.into_iter().flatten().map(|balancer| layout.pool(balancer)).collect::<Value>(),
+        });
+        let nic = json!({"properties": {
+            "enableIPForwarding": self.machine["enableIPForwarding"] == true,
+            "ipConfigurations": self.ip_configurations("pipConfig", primary, true),
+        }});
+        let nic = layout.resource(
+            layout.id("Network/networkInterfaces", &format!("{name}-nic")),
+            None,
+            nic,
+        );
+
+        let data_disks = self.machine.items("/dataDisks").iter().map(|disk| {
+            json!({
+                "name": format!("{name}_{}", disk.text("/nameSuffix")),
+                "lun": disk["lun"],
+                "diskSizeGB": disk["diskSizeGB"],
+                "createOption": "Empty",
+                "deleteOption": "Delete",
+            })
+        });
+        let properties = merged(
+            self.profile(),
+            json!({
+                "hardwareProfile": {"vmSize": self.machine["vmSize"]},
+                "osProfile": {"computerName": name},
+                "storageProfile": {
+                    "osDisk": {"name": format!("{name}_OSDisk"), "deleteOption": "Delete"},
+                    "dataDisks": data_disks.collect::<Value>(),
+                },
+                "networkProfile": {"networkInterfaces": [{"id": nic.id, "properties": {"primary": true}}]},
+            }),
+        );
+        let vm = self.resource(
+            "Compute/virtualMachines",
+            name,
+            json!({"properties": properties}),
+        );
+        let extensions = self.extensions().map(|extension| Resource {
+            id: format!("{}/extensions/{}", vm.id, extension.text("/name")),
+            body: json!({"location": layout.spec.location, "properties": extension["properties"]}),
+        });
+        VirtualMachine {
+            extensions: extensions.collect(),
+            address,
+            nic,
+            vm,
+        }
+    }
+
+    pub fn scale_set(&self, name: &str, capacity: usize, faults: &[Fault]) -> Resource {
+        let outbound = self.layout.spec.network.node_outbound_lb.iter();
+        let pools: Value = outbound
+            .map(|balancer| self.layout.pool(balancer))
+            .collect();
+        let primary = json!({"loadBalancerBackendAddressPools": pools});
+        let ipv6 = !faults.contains(&Fault::VmssNoIpv6);
+        let profile = merged(
+            self.profile(),
+            json!({
+                "osProfile": {"computerNamePrefix": name},
+                "extensionProfile": {"extensions": self.extensions().collect::<Value>()},
+                "networkProfile": {"networkInterfaceConfigurations": [{
+                    "name": format!("{name}-nic-0"),
+                    "properties": {
+                        "primary": true,
+                        "enableIPForwarding": true,
+                        "ipConfigurations": self.ip_configurations("ipConfig0", primary, ipv6),
+                    },
+                }]},
+            }),
+        );
+        let body = json!({
+            "sku": {"name": self.machine["vmSize"], "tier": "Standard", "capacity": capacity},
+            "properties": {
+                "orchestrationMode": "Uniform",
+                "singlePlacementGroup": false,
+                "overprovision": is_windows(self.machine) && faults.contains(&Fault::VmssOverprovision),
+                "upgradePolicy": {"mode": "Manual"},
+                "virtualMachineProfile": profile,
+            },
+        });
+        self.resource("Compute/virtualMachineScaleSets", name, body)
+    }
+
+    fn resource(&self, path: &str, name: &str, body: Value) -> Resource {
+        let role = if self.role == Role::ControlPlane {
+            "control-plane"
+        } else {
+            "node"
+        };
+        let assigned = self.machine.items("/userAssignedIdentities").iter();
+        let assigned = assigned.map(|identity| {
+            (
+                identity.text("/providerID").trim_start_matches("azure://"),
+                json!({}),
+            )
+        });
+        let identity = match self.machine.text("/identity") {
+            "SystemAssigned" => json!({"type": "SystemAssigned"}),
+            "UserAssigned" => {
+                json!({"type": "UserAssigned", "userAssignedIdentities": assigned.collect::<Value>()})
+            }
+            _ => Value::Null,
+        };
+        let common = json!({
+            "identity": identity,
+            "zones": (!self.zones.is_empty()).then_some(&self.zones),
+            "tags": self.machine["additionalTags"],
+        });
+        self.layout
+            .resource(self.layout.id(path, name), Some(role), merged(body, common))
+    }
+
+    fn subnet_name(&self) -> &str {
+        let named = ["/networkInterfaces/0/subnetName", "/subnetName"]
+            .map(|pointer| self.machine.text(pointer));
+        let usual = self
+            .layout
+            .spec
+            .network
+            .subnet(self.role)
+            .map(|subnet| subnet.name.as_str());
+        named
+            .into_iter()
+            .find_map(non_empty)
+            .or(usual)
+            .unwrap_or_default()
+    }
+
+    fn subnet(&self) -> Option<&Subnet> {
+        self.layout
+            .spec
+            .network
+            .subnets
+            .iter()
+            .find(|subnet| subnet.name == self.subnet_name())
+    }
+
+    fn ip_configurations(&self, name: &str, primary: Value, allow_ipv6: bool) -> Value {
+        let configuration = |version| {
+            json!({
+                "primary": version == "IPv4",
+                "privateIPAddressVersion": version,
+                "subnet": reference(self.layout.subnet_id(self.subnet_name())),
+            })
+        };
+        let ipv4 = json!({"name": name, "properties": merged(configuration("IPv4"), primary)});
+        let ipv6 = (allow_ipv6 && has_ipv6(&self.layout.spec.network.vnet.cidr_blocks))
+            .then(|| json!({"name": "ipConfigv6", "properties": configuration("IPv6")}));
+        [ipv4].into_iter().chain(ipv6).collect()
+    }
+
+    /// The part that a VM and a scale set's model have in common.
+    fn profile(&self) -> Value {
+        let key = self
+            .machine
+            .decoded("/sshPublicKey")
+            .filter(|key| !key.is_empty());
+        let login = match key {
+            _ if is_windows(self.machine) => json!({
+                "adminPassword": names::admin_password(),
+                "windowsConfiguration": {"enableAutomaticUpdates": false},
+            }),
+            Some(key) => json!({"linuxConfiguration": {
+                "disablePasswordAuthentication": true,
+                "ssh": {"publicKeys": [{"path": "/home/capi/.ssh/authorized_keys", "keyData": key}]},
+            }}),
+            // Azure wants some way to log in. CAPZ would make up a key and throw it away.
+            None => json!({
+                "adminPassword": names::admin_password(),
+                "linuxConfiguration": {"disablePasswordAuthentication": false},
+            }),
+        };
+        let user = json!({"adminUsername": "capi", "customData": BASE64_STANDARD.encode(self.custom_data)});
+        json!({
+            "osProfile": merged(user, login),
+            "diagnosticsProfile": {"bootDiagnostics": {"enabled": true}},
+            "storageProfile": {
+                "imageReference": self.image(),
+                "osDisk": {
+                    "osType": self.os(),
+                    "createOption": "FromImage",
+                    "diskSizeGB": self.machine.at("/osDisk/diskSizeGB"),
+                    "managedDisk": self.machine.at("/osDisk/managedDisk"),
+                },
+            },
+        })
+    }
+
+    fn os(&self) -> &'static str {
+        if is_windows(self.machine) {
+            "Windows"
+        } else {
+            "Linux"
+        }
+    }
+
+    fn image(&self) -> Value {
+        let image = &self.machine["image"];
+        if let Some(id) = image["id"].as_str() {
+            return reference(id);
+        }
+        if image["marketplace"].is_object() {
+            return merged(
+                image["marketplace"].clone(),
+                json!({"thirdPartyImage": null}),
+            );
+        }
+        let or = |pointer, default| non_empty(image.text(pointer)).unwrap_or(default);
+        let usual = if is_windows(self.machine) {
+            "capi-win-2019-containerd"
+        } else {
+            "capi-ubun2-2404"
+        };
+        let id = format!(
+            "/CommunityGalleries/{}/Images/{}/Versions/{}",
+            or("/computeGallery/gallery", GALLERY),
+            or("/computeGallery/name", usual),
+            or(
+                "/computeGallery/version",
+                self.version.trim_start_matches('v')
+            ),
+        );
+        json!({"communityGalleryImageId": id})
+    }
+
+    /// The template's own, then the one through which Azure learns whether the machine joined.
+    fn extensions(&self) -> impl Iterator<Item = Value> {
+        let bootstrap = json!({
+            "name": format!("CAPZ.{}.Bootstrapping", self.os()),
+            "publisher": "Microsoft.Azure.ContainerUpstream",
+            "version": "1.0",
+        });
+        let declared = self.machine.items("/vmExtensions").iter().cloned();
+        declared.chain([bootstrap]).map(|extension| {
+            crate::json::pruned(json!({"name": extension["name"], "properties": {
+                "publisher": extension["publisher"],
+                "type": extension["name"],
+                "typeHandlerVersion": extension["version"],
+                "settings": extension["settings"],
+                "protectedSettings": extension["protectedSettings"],
+            }}))
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! What the stand-in refuses, and what it accepts but leaves out.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use crate::context::Context;
+use crate::group::Group;
+use crate::json::Json;
+use crate::kinds;
+use crate::management::Objects;
+
+/// Why this cluster cannot be provisioned here, if it cannot.
+pub fn refusal(objects: &Objects, cluster: &Value) -> Option<String> {
+    let infrastructure = cluster.text("/spec/infrastructureRef/kind");
+    let control_plane = cluster.text("/spec/controlPlaneRef/kind");
+    let flexible = |group: &Group| {
+        let key = group.infrastructure();
+        let pool = objects.get(key.kind, &key.name);
+        pool.is_some_and(|pool| pool.text("/spec/orchestrationMode") == "Flexible")
+    };
+    let feature = if cluster.at("/spec/topology").is_object() {
+        "ClusterClass (spec.topology)".to_owned()
+    } else if infrastructure.ends_with("ManagedCluster") {
+        format!("AKS ({infrastructure})")
+    } else if infrastructure != kinds::AZURE_CLUSTER.name {
+        format!("a Cluster whose infrastructureRef is of kind {infrastructure:?}")
+    } else if control_plane != kinds::CONTROL_PLANE.name {
+        format!("a Cluster whose controlPlaneRef is of kind {control_plane:?}")
+    } else {
+        let pool = Group::all(objects, cluster).into_iter().find(flexible)?;
+        format!("Flexible scale sets (MachinePool {})", pool.key.name)
+    };
+    Some(format!(
+        "the lab cannot stand in for {feature}; use --target azure"
+    ))
+}
+
+fn omissions(objects: &Objects) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let has_addons = objects
+        .all(kinds::HELM_CHART)
+        .chain(objects.all(kinds::RESOURCE_SET))
+        .next()
+        .is_some();
+    let extras = |cluster: &Value| {
+        cluster.at("/spec/bastionSpec/azureBastion").is_object()
+            || cluster.text("/spec/networkSpec/apiServerLB/type") == "Internal"
+            || !cluster.items("/spec/networkSpec/vnet/peerings").is_empty()
+    };
+    let addons = has_addons.then_some((
+        "addons-not-installed",
+        "The lab accepts HelmChartProxies and ClusterResourceSets but does not install them.",
+    ));
+    let network = objects
+        .all(kinds::AZURE_CLUSTER)
+        .any(|cluster| extras(cluster))
+        .then_some((
+            "network-extras-not-created",
+            "The lab creates no Azure Bastion, private DNS zone or virtual network peering.",
+        ));
+    addons.into_iter().chain(network)
+}
+
+/// Leaves a notice for each omission that the cluster's namespace calls for.
+pub async fn give_notices(cx: &Context) {
+    let mut given = HashSet::new();
+    loop {
+        let next = || omissions(&cx.objects.borrow()).find(|(topic, _)| given.insert(*topic));
+        let (topic, message) = cx.until(next).await;
+        cx.notice(topic, message).await;
+    }
+}

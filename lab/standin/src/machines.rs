@@ -1,0 +1,262 @@
+//! The VMs of a KubeadmControlPlane or a MachineDeployment, each with its Machine and AzureMachine.
+
+use std::slice::from_ref;
+
+use anyhow::Context as _;
+use futures::StreamExt;
+use futures::future::{join, try_join3};
+use futures::stream::FuturesUnordered;
+use reqwest::Method;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use crate::bootstrap::Step;
+use crate::cluster::Site;
+use crate::compute::{Blueprint, VirtualMachine, is_windows};
+use crate::group::{Group, Recipe};
+use crate::json::{Json, merged, non_empty, pruned};
+use crate::network::spec::Role;
+use crate::progress::{Key, Member};
+use crate::{arm, kinds, names};
+
+/// Returns once the group is deleted and its machines are gone.
+pub async fn keep(site: &Site<'_>, group: &Group) {
+    let cx = site.cx;
+    // A deployment's machines are named after its MachineSet.
+    let stem = if group.is_control_plane() {
+        group.key.name.clone()
+    } else {
+        names::generated(&group.key.name)
+    };
+    let mut wanted = Vec::<CancellationToken>::new();
+    let mut lives = FuturesUnordered::new();
+    loop {
+        let resized = cx.until(|| match group.current(cx) {
+            Some(group) if group.replicas() == wanted.len() => None,
+            changed => Some(changed),
+        });
+        let changed = tokio::select! {
+            changed = resized => changed,
+            Some(()) = lives.next() => continue,
+        };
+        // The newest go first, so the machine that ran `kubeadm init` stays.
+        let replicas = changed.as_ref().map_or(0, Group::replicas);
+        wanted
+            .drain(replicas.min(wanted.len())..)
+            .for_each(|unwanted| unwanted.cancel());
+        let Some(group) = changed else { break };
+        for index in wanted.len()..replicas {
+            let unwanted = CancellationToken::new();
+            wanted.push(unwanted.clone());
+            let machine = Machine {
+                site,
+                group: group.clone(),
+                name: names::generated(&stem),
+                index,
+            };
+            lives.push(machine.live(unwanted));
+        }
+    }
+    lives.collect::<()>().await;
+}
+
+struct Machine<'a> {
+    site: &'a Site<'a>,
+    group: Group,
+    name: String,
+    index: usize,
+}
+
+impl Machine<'_> {
+    async fn live(self, unwanted: CancellationToken) {
+        let cx = self.site.cx;
+        let subject = Key::new(kinds::AZURE_MACHINE, &self.name);
+        let prepared = async {
+            let recipe = self.group.recipe(cx).await;
+            if self.step() != Step::Init {
+                cx.until(|| cx.progress.borrow().control_plane_started.then_some(()))
+                    .await;
+            }
+            let bootstrap = &self.site.bootstrap;
+            let render = || async {
+                bootstrap.custom_data(
+                    self.step(),
+                    &recipe.config,
+                    self.group.version(),
+                    recipe.files.clone(),
+                )
+            };
+            let custom_data = cx.persist(&self.group.key, render).await;
+            (recipe, custom_data)
+        };
+        let Some((recipe, custom_data)) = unwanted.run_until_cancelled(prepared).await else {
+            return;
+        };
+        let parts = self.parts(&recipe, &custom_data);
+        let member = Member {
+            name: self.name.clone(),
+            provider_id: names::provider_id(&parts.vm.id),
+            provisioned: false,
+        };
+        let serve = async {
+            cx.log_info(&subject, "Reconciling AzureMachine");
+            let register = async {
+                cx.persist(&subject, || self.register(&recipe, &member, &custom_data))
+                    .await;
+                self.update_members(|members| members.push(member.clone()));
+            };
+            join(register, cx.persist(&subject, || self.create(&parts))).await;
+            cx.log_info(&subject, "Successfully reconciled AzureMachine");
+            self.update_members(|members| {
+                members
+                    .iter_mut()
+                    .filter(|known| known.name == self.name)
+                    .for_each(|known| known.provisioned = true);
+            });
+            std::future::pending::<()>().await;
+        };
+        unwanted.run_until_cancelled(serve).await;
+
+        cx.log_info(&subject, "Handling deleted AzureMachine");
+        cx.in_flight.landed().await;
+        cx.persist(&subject, || self.remove(&parts, &member)).await;
+        cx.set_problem(&subject, None);
+        self.update_members(|members| members.retain(|known| known.name != self.name));
+    }
+
+    fn update_members(&self, change: impl FnOnce(&mut Vec<Member>)) {
+        let key = self.group.key.clone();
+        self.site
+            .cx
+            .progress
+            .send_modify(|progress| change(progress.members.entry(key).or_default()));
+    }
+
+    fn step(&self) -> Step {
+        match (self.group.is_control_plane(), self.index) {
+            (true, 0) => Step::Init,
+            (true, _) => Step::JoinControlPlane,
+            (false, _) => Step::JoinWorker,
+        }
+    }
+
+    /// A control plane is spread over the region's zones; a deployment names its own, if any.
+    fn zone(&self) -> Option<String> {
+        if self.group.is_control_plane() {
+            return Some((self.index % 3 + 1).to_string());
+        }
+        non_empty(self.group.object.text("/spec/template/spec/failureDomain")).map(str::to_owned)
+    }
+
+    fn parts(&self, recipe: &Recipe, custom_data: &str) -> VirtualMachine {
+        let blueprint = Blueprint {
+            layout: &self.site.cloud.layout,
+            machine: &recipe.machine,
+            role: if self.group.is_control_plane() {
+                Role::ControlPlane
+            } else {
+                Role::Node
+            },
+            version: self.group.version(),
+            zones: self.zone().into_iter().collect(),
+            custom_data,
+        };
+        blueprint.virtual_machine(&names::vm(&self.name, is_windows(&recipe.machine)))
+    }
+
+    async fn register(
+        &self,
+        recipe: &Recipe,
+        member: &Member,
+        custom_data: &str,
+    ) -> anyhow::Result<()> {
+        let (cx, name, group) = (self.site.cx, &self.name, &self.group);
+        let labels = if group.is_control_plane() {
+            json!({"cluster.x-k8s.io/control-plane": ""})
+        } else {
+            let given = group.object.at("/spec/template/metadata/labels").clone();
+            merged(
+                given,
+                json!({"cluster.x-k8s.io/deployment-name": group.key.name}),
+            )
+        };
+        let owner = json!({
+            "apiVersion": group.key.kind.api_version(),
+            "kind": group.key.kind.name,
+            "name": group.key.name,
+            "uid": group.object.at("/metadata/uid"),
+        });
+        let metadata = json!({"labels": labels, "ownerReferences": [owner]});
+        let machine = json!({"metadata": metadata, "spec": {
+            "clusterName": cx.name,
+            "version": group.version(),
+            "providerID": member.provider_id,
+            "failureDomain": self.zone(),
+            "bootstrap": {"dataSecretName": name},
+            "infrastructureRef": {
+                "apiVersion": kinds::AZURE_MACHINE.api_version(),
+                "kind": kinds::AZURE_MACHINE.name,
+                "name": name,
+            },
+        }});
+        let spec = merged(
+            recipe.machine.clone(),
+            json!({"providerID": member.provider_id}),
+        );
+        try_join3(
+            cx.create(kinds::MACHINE, name, pruned(machine)),
+            cx.create(
+                kinds::AZURE_MACHINE,
+                name,
+                json!({"metadata": metadata, "spec": spec}),
+            ),
+            cx.create_secret(name, &[("format", "cloud-config"), ("value", custom_data)]),
+        )
+        .await?;
+        Ok(())
+    }
+
+    async fn create(&self, parts: &VirtualMachine) -> anyhow::Result<()> {
+        let Site { cx, cloud, .. } = self.site;
+        cloud.ensure(parts.address.as_slice()).await?;
+        cloud.ensure(from_ref(&parts.nic)).await?;
+        let vm = &parts.vm;
+        let created = async {
+            let existing = cloud.arm.get(&vm.id).await?;
+            if existing.is_none_or(|vm| vm.text("/properties/provisioningState") == "Failed") {
+                let operation = cloud.arm.begin(Method::PUT, &vm.id, &vm.body).await?;
+                cx.progress
+                    .send_modify(|progress| progress.control_plane_started = true);
+                cloud.arm.finish(operation).await?;
+            } else {
+                cx.progress
+                    .send_modify(|progress| progress.control_plane_started = true);
+            }
+            anyhow::Ok(())
+        };
+        created
+            .await
+            .with_context(|| arm::failure("create or update", &vm.id))?;
+        for extension in &parts.extensions {
+            cloud.ensure(from_ref(extension)).await.context(
+                "extension state failed: the node's bootstrap probably failed, see its boot diagnostics",
+            )?;
+        }
+        Ok(())
+    }
+
+    async fn remove(&self, parts: &VirtualMachine, member: &Member) -> anyhow::Result<()> {
+        let Site {
+            cx, cloud, nodes, ..
+        } = self.site;
+        cloud.arm.delete(&parts.vm.id).await?;
+        nodes.retire(cx, member).await?;
+        for resource in [&parts.nic].into_iter().chain(&parts.address) {
+            cloud.arm.delete(&resource.id).await?;
+        }
+        for kind in [kinds::SECRET, kinds::AZURE_MACHINE, kinds::MACHINE] {
+            cx.api(kind).delete(&self.name).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,310 @@
+//! A cluster's network as ARM resources. Nothing here does I/O.
+
+use serde_json::{Value, json};
+
+use super::spec::{ClusterSpec, LoadBalancer, Role, Subnet};
+use crate::json::{Json, merged, non_empty, pruned};
+use crate::names;
+
+const TAG_PREFIX: &str = "sigs.k8s.io_cluster-api-provider-azure";
+
+pub struct Resource {
+    pub id: String,
+    pub body: Value,
+}
+
+/// Where a cluster's resources go, and what they are called.
+pub struct Layout {
+    pub cluster: String,
+    pub spec: ClusterSpec,
+    pub api_port: u64,
+}
+
+pub fn reference(id: impl Into<Value>) -> Value {
+    json!({"id": id.into()})
+}
+
+impl Layout {
+    pub fn group_id(&self, group: &str) -> String {
+        format!(
+            "/subscriptions/{}/resourceGroups/{group}",
+            self.spec.subscription
+        )
+    }
+
+    /// The cluster's group, then the virtual network's if that is another.
+    pub fn groups(&self) -> Vec<&str> {
+        let mut groups = vec![
+            self.spec.resource_group.as_str(),
+            &self.spec.network.vnet.resource_group,
+        ];
+        groups.dedup_by(|a, b| a.eq_ignore_ascii_case(b));
+        groups
+    }
+
+    /// `path` is like `Compute/virtualMachines`.
+    pub fn id(&self, path: &str, name: &str) -> String {
+        format!(
+            "{}/providers/Microsoft.{path}/{name}",
+            self.group_id(&self.spec.resource_group)
+        )
+    }
+
+    fn beside_vnet(&self, collection: &str, name: &str) -> String {
+        let group = self.group_id(&self.spec.network.vnet.resource_group);
+        format!("{group}/providers/Microsoft.Network/{collection}/{name}")
+    }
+
+    pub fn vnet_id(&self) -> String {
+        self.beside_vnet("virtualNetworks", &self.spec.network.vnet.name)
+    }
+
+    pub fn subnet_id(&self, subnet: &str) -> String {
+        format!("{}/subnets/{subnet}", self.vnet_id())
+    }
+
+    fn balancer_part(&self, balancer: &LoadBalancer, collection: &str, name: &str) -> Value {
+        reference(format!(
+            "{}/{collection}/{name}",
+            self.id("Network/loadBalancers", &balancer.name)
+        ))
+    }
+
+    pub fn pool(&self, balancer: &LoadBalancer) -> Value {
+        self.balancer_part(balancer, "backendAddressPools", &balancer.backend_pool.name)
+    }
+
+    fn owner_tag(&self) -> String {
+        format!("{TAG_PREFIX}_cluster_{}", self.cluster)
+    }
+
+    pub fn owns(&self, resource: &Value) -> bool {
+        resource["tags"][self.owner_tag()] == "owned"
+    }
+
+    /// Gives `body` the cluster's location and tags.
+    pub fn resource(&self, id: String, role: Option<&str>, body: Value) -> Resource {
+        let ours = json!({
+            self.owner_tag(): "owned",
+            format!("{TAG_PREFIX}_role"): role,
+            "Name": id.rsplit('/').next(),
+        });
+        let tags = merged(self.spec.additional_tags.clone().into(), ours);
+        let body = pruned(merged(
+            json!({"location": self.spec.location, "tags": tags}),
+            body,
+        ));
+        Resource { id, body }
+    }
+
+    pub fn group(&self, name: &str) -> Resource {
+        self.resource(self.group_id(name), Some("common"), json!({}))
+    }
+
+    pub fn public_ip(&self, id: String, dns_label: Option<String>) -> Resource {
+        let properties = json!({
+            "publicIPAllocationMethod": "Static",
+            "publicIPAddressVersion": "IPv4",
+            "dnsSettings": dns_label.map(|label| json!({"domainNameLabel": label})),
+        });
+        self.resource(
+            id,
+            None,
+            json!({"sku": {"name": "Standard"}, "properties": properties}),
+        )
+    }
+
+    /// The name of the API server's public address, unless the cluster is private.
+    pub fn api_address(&self) -> Option<&str> {
+        let balancer = &self.spec.network.api_server_lb;
+        let mut names = balancer
+            .frontends
+            .iter()
+            .filter_map(|frontend| non_empty(&frontend.public_ip.name));
+        names.next().filter(|_| !balancer.is_internal())
+    }
+
+    pub fn balancer_addresses(&self) -> Vec<Resource> {
+        let ClusterSpec {
+            subscription,
+            resource_group,
+            network,
+            ..
+        } = &self.spec;
+        let frontends = network
+            .load_balancers()
+            .flat_map(|balancer| &balancer.frontends);
+        let addresses = frontends.filter_map(|frontend| non_empty(&frontend.public_ip.name));
+        let address = |name| {
+            let label = names::dns_label(&self.cluster, subscription, resource_group, name);
+            let label = Some(label).filter(|_| self.api_address() == Some(name));
+            self.public_ip(self.id("Network/publicIPAddresses", name), label)
+        };
+        addresses.map(address).collect()
+    }
+
+    /// The virtual network and what its subnets refer to. Each step needs the one before.
+    pub fn vnet_steps(&self) -> [Vec<Resource>; 3] {
+        let network = &self.spec.network;
+        let (mut first, mut gateways, mut subnets) = (Vec::new(), Vec::new(), Vec::new());
+        for subnet in &network.subnets {
+            let security = self.security_group(subnet);
+            let routes = non_empty(&subnet.route_table.name).map(|name| {
+                self.resource(
+                    self.beside_vnet("routeTables", name),
+                    None,
+                    json!({"properties": {}}),
+                )
+            });
+            let gateway = non_empty(&subnet.nat_gateway.name).map(|name| {
+                let address = self.beside_vnet("publicIPAddresses", &subnet.nat_address());
+                let body = json!({
+                    "sku": {"name": "Standard"},
+                    "properties": {"publicIpAddresses": [reference(address.as_str())]},
+                });
+                first.push(self.public_ip(address, None));
+                self.resource(self.beside_vnet("natGateways", name), None, body)
+            });
+            let single = subnet.cidr_blocks.len() == 1;
+            let refer = |resource: &Resource| reference(resource.id.as_str());
+            subnets.push(json!({"name": subnet.name, "properties": {
+                "addressPrefix": subnet.cidr_blocks.first().filter(|_| single),
+                "addressPrefixes": (!single).then_some(&subnet.cidr_blocks),
+                "networkSecurityGroup": refer(&security),
+                "routeTable": routes.as_ref().map(refer),
+                "natGateway": gateway.as_ref().map(refer),
+            }}));
+            first.extend(routes.into_iter().chain([security]));
+            gateways.extend(gateway);
+        }
+        for shared in [&mut first, &mut gateways] {
+            shared.sort_by(|a, b| a.id.cmp(&b.id));
+            shared.dedup_by(|a, b| a.id == b.id);
+        }
+        let body = json!({"properties": {
+            "addressSpace": {"addressPrefixes": network.vnet.cidr_blocks},
+            "subnets": subnets,
+        }});
+        [
+            first,
+            gateways,
+            vec![self.resource(self.vnet_id(), Some("common"), body)],
+        ]
+    }
+
+    fn security_group(&self, subnet: &Subnet) -> Resource {
+        let declared = subnet.security_group.rest.get("securityRules");
+        let mut rules = declared
+            .and_then(Value::as_array)
+            .cloned()
+            .unwrap_or_default();
+        if subnet.serves(Role::ControlPlane) {
+            for (name, priority, port) in [
+                ("allow_ssh", 2200, 22),
+                ("allow_apiserver", 2201, self.api_port),
+            ] {
+                let port = port.to_string();
+                if !rules
+                    .iter()
+                    .any(|rule| rule.text("/destinationPorts") == port)
+                {
+                    rules.push(json!({
+                        "name": name,
+                        "priority": priority,
+                        "protocol": "Tcp",
+                        "direction": "Inbound",
+                        "destinationPorts": port,
+                    }));
+                }
+            }
+        }
+        let rules: Value = rules.iter().map(security_rule).collect();
+        let id = self.beside_vnet("networkSecurityGroups", &subnet.security_group.name);
+        self.resource(id, None, json!({"properties": {"securityRules": rules}}))
+    }
+
+    pub fn load_balancer(&self, balancer: &LoadBalancer) -> Resource {
+        let network = &self.spec.network;
+        let subnet = network
+            .subnet(Role::ControlPlane)
+            .map(|subnet| self.subnet_id(&subnet.name));
+        let (mut frontends, mut references) = (Vec::new(), Vec::new());
+        for frontend in &balancer.frontends {
+            let properties = match non_empty(&frontend.public_ip.name) {
+                _ if balancer.is_internal() => json!({
+                    "privateIPAllocationMethod": "Static",
+                    "privateIPAddress": frontend.private_ip,
+                    "subnet": reference(subnet.clone()),
+                }),
+                Some(name) => {
+                    json!({"publicIPAddress": reference(self.id("Network/publicIPAddresses", name))})
+                }
+                None => continue,
+            };
+            frontends.push(json!({"name": frontend.name, "properties": properties}));
+            references.push(self.balancer_part(
+                balancer,
+                "frontendIPConfigurations",
+                &frontend.name,
+            ));
+        }
+        let outbound = json!([{"name": "OutboundNATAllProtocols", "properties": {
+            "protocol": "All",
+            "idleTimeoutInMinutes": 4,
+            "frontendIPConfigurations": references,
+            "backendAddressPool": self.pool(balancer),
+        }}]);
+        let probes = json!([{"name": "HTTPSProbe", "properties": {
+            "protocol": "Https",
+            "port": self.api_port,
+            "requestPath": "/readyz",
+            "intervalInSeconds": 15,
+            "numberOfProbes": 4,
+        }}]);
+        let rules = json!([{"name": "LBRuleHTTPS", "properties": {
+            "protocol": "Tcp",
+            "frontendPort": self.api_port,
+            "backendPort": self.api_port,
+            "idleTimeoutInMinutes": 4,
+            "enableFloatingIP": false,
+            "disableOutboundSnat": true,
+            "loadDistribution": "Default",
+            "frontendIPConfiguration": references.first(),
+            "backendAddressPool": self.pool(balancer),
+            "probe": self.balancer_part(balancer, "probes", "HTTPSProbe"),
+        }}]);
+        let role = match &network.node_outbound_lb {
+            _ if balancer.name == network.api_server_lb.name => "apiserver",
+            Some(nodes) if balancer.name == nodes.name => "nodeOutbound",
+            _ => "controlPlaneOutbound",
+        };
+        let body = json!({"sku": {"name": "Standard"}, "properties": {
+            "frontendIPConfigurations": frontends,
+            "backendAddressPools": [{"name": balancer.backend_pool.name}],
+            "outboundRules": (!balancer.is_internal()).then_some(outbound),
+            "probes": (role == "apiserver").then_some(probes),
+            "loadBalancingRules": (role == "apiserver").then_some(rules),
+        }});
+        self.resource(
+            self.id("Network/loadBalancers", &balancer.name),
+            Some(role),
+            body,
+        )
+    }
+}
+
+fn security_rule(rule: &Value) -> Value {
+    let or = |pointer, default| non_empty(rule.text(pointer)).unwrap_or(default);
+    json!({"name": rule["name"], "properties": {
+        "description": rule["description"],
+        "priority": rule["priority"],
+        "direction": rule["direction"],
+        "access": or("/action", "Allow"),
+        "protocol": or("/protocol", "*"),
+        "sourceAddressPrefix": rule["sources"].is_null().then(|| or("/source", "*")),
+        "sourceAddressPrefixes": rule["sources"],
+        "sourcePortRange": or("/sourcePorts", "*"),
+        "destinationAddressPrefix": or("/destination", "*"),
+        "destinationPortRange": or("/destinationPorts", "*"),
+    }})
+}

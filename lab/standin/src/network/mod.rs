@@ -1,0 +1,136 @@
+//! A cluster's resource group and network, from creation to deletion.
+
+pub mod layout;
+pub mod spec;
+
+use anyhow::{Context, ensure};
+use futures::future::{try_join, try_join_all};
+
+use self::layout::{Layout, Resource};
+use crate::arm::Arm;
+use crate::json::{Json, non_empty};
+
+/// Each type is deleted before the types that it refers to.
+const DELETION_ORDER: [&str; 9] = [
+    "Compute/virtualMachineScaleSets",
+    "Compute/virtualMachines",
+    "Network/networkInterfaces",
+    "Network/loadBalancers",
+    "Network/virtualNetworks",
+    "Network/natGateways",
+    "Network/publicIPAddresses",
+    "Network/networkSecurityGroups",
+    "Network/routeTables",
+];
+
+/// One cluster's place in Azure.
+pub struct Cloud {
+    pub arm: Arm,
+    pub layout: Layout,
+}
+
+impl Cloud {
+    pub async fn ensure(&self, resources: &[Resource]) -> anyhow::Result<()> {
+        try_join_all(
+            resources
+                .iter()
+                .map(|Resource { id, body }| self.arm.ensure(id, body)),
+        )
+        .await?;
+        Ok(())
+    }
+
+    /// Creates what is missing, and returns the API server's host name.
+    pub async fn provision(&self) -> anyhow::Result<String> {
+        let layout = &self.layout;
+        let groups: Vec<_> = layout
+            .groups()
+            .into_iter()
+            .map(|name| layout.group(name))
+            .collect();
+        self.ensure(&groups).await?;
+        try_join(
+            self.ensure_vnet(),
+            self.ensure(&layout.balancer_addresses()),
+        )
+        .await?;
+        let network = &layout.spec.network;
+        let balancers: Vec<_> = network
+            .load_balancers()
+            .map(|spec| layout.load_balancer(spec))
+            .collect();
+        self.ensure(&balancers).await?;
+
+        let Some(name) = layout.api_address() else {
+            let zone = network.private_dns_zone.clone();
+            return Ok(format!(
+                "apiserver.{}",
+                zone.unwrap_or(format!("{}.capz.io", layout.cluster))
+            ));
+        };
+        let address = self
+            .arm
+            .get(&layout.id("Network/publicIPAddresses", name))
+            .await?;
+        let address = address.unwrap_or_default();
+        let host = non_empty(address.text("/properties/dnsSettings/fqdn"));
+        Ok(host
+            .with_context(|| format!("public IP {name} has no DNS name"))?
+            .to_owned())
+    }
+
+    async fn ensure_vnet(&self) -> anyhow::Result<()> {
+        let layout = &self.layout;
+        let existing = self.arm.get(&layout.vnet_id()).await?;
+        // Whoever made the network also made its subnets, security groups and routes.
+        if let Some(vnet) = existing.filter(|vnet| !layout.owns(vnet)) {
+            for wanted in &layout.spec.network.subnets {
+                let mut names = vnet
+                    .items("/properties/subnets")
+                    .iter()
+                    .map(|subnet| subnet.text("/name"));
+                ensure!(
+                    names.any(|name| name.eq_ignore_ascii_case(&wanted.name)),
+                    "custom vnet {} was provided but subnet {} is missing",
+                    vnet.text("/name"),
+                    wanted.name,
+                );
+            }
+            return Ok(());
+        }
+        for step in layout.vnet_steps() {
+            self.ensure(&step).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes the groups that the cluster owns, and its own resources from any other.
+    pub async fn delete(&self) -> anyhow::Result<()> {
+        for name in self.layout.groups() {
+            let id = self.layout.group_id(name);
+            match self.arm.get(&id).await? {
+                Some(group) if self.layout.owns(&group) => self.arm.delete(&id).await?,
+                Some(_) => self.delete_from(&id).await?,
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn delete_from(&self, group: &str) -> anyhow::Result<()> {
+        for path in DELETION_ORDER {
+            let mut resources = self
+                .arm
+                .list(&format!("{group}/providers/Microsoft.{path}"))
+                .await?;
+            resources.retain(|resource| self.layout.owns(resource));
+            try_join_all(
+                resources
+                    .iter()
+                    .map(|resource| self.arm.delete(resource.text("/id"))),
+            )
+            .await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,290 @@
+//! The Uniform scale set of a MachinePool.
+//!
+//! Its model is written once. Afterwards only the capacity changes, because the cloud provider
+//! keeps its backend pools in the same model.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::Context as _;
+use futures::future::join;
+use reqwest::Method;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use crate::bootstrap::Step;
+use crate::cluster::Site;
+use crate::compute::{Blueprint, is_windows};
+use crate::group::Group;
+use crate::json::{Json, merged};
+use crate::network::layout::Resource;
+use crate::network::spec::Role;
+use crate::progress::Member;
+use crate::{Fault, kinds, names};
+
+/// Azure sends no events, so a scale set is read this often while it may change on its own.
+const MOVING: Duration = Duration::from_millis(400);
+const SETTLED: Duration = Duration::from_secs(30);
+
+/// Returns once the pool is deleted and its scale set is gone.
+pub async fn keep(site: &Site<'_>, group: &Group) {
+    let cx = site.cx;
+    let subject = &group.infrastructure();
+    let deleted = || cx.until(|| group.current(cx).is_none().then_some(()));
+    let pool = tokio::select! {
+        pool = Pool::prepare(site, group) => pool,
+        () = deleted() => return,
+    };
+    cx.log_info(subject, "Reconciling AzureMachinePool");
+    tokio::select! {
+        _ = join(pool.maintain(), pool.patch_forever()) => {}
+        () = deleted() => {}
+    }
+    cx.log_info(subject, "Handling deleted AzureMachinePool");
+    cx.in_flight.landed().await;
+    cx.persist(subject, || async {
+        site.cloud.arm.delete(&pool.scale_set.id).await?;
+        pool.publish(&[]).await?;
+        crate::teardown::delete_parts(cx, group).await
+    })
+    .await;
+}
+
+struct Pool<'a> {
+    site: &'a Site<'a>,
+    group: &'a Group,
+    windows: bool,
+    newest_first: bool,
+    scale_set: Resource,
+    /// The last write failed, so a Failed scale set is ours to repair.
+    write_failed: AtomicBool,
+}
+
+fn capacity(scale_set: &Value) -> usize {
+    let capacity = scale_set.at("/sku/capacity").as_u64();
+    capacity
+        .and_then(|capacity| capacity.try_into().ok())
+        .unwrap_or_default()
+}
+
+impl<'a> Pool<'a> {
+    async fn prepare(site: &'a Site<'a>, group: &'a Group) -> Self {
+        let cx = site.cx;
+        let recipe = group.recipe(cx).await;
+        cx.until(|| cx.progress.borrow().control_plane_started.then_some(()))
+            .await;
+        let render = || async {
+            site.bootstrap.custom_data(
+                Step::JoinWorker,
+                &recipe.config,
+                group.version(),
+                recipe.files.clone(),
+            )
+        };
+        let custom_data = cx.persist(&group.key, render).await;
+        let zones = group
+            .object
+            .items("/spec/failureDomains")
+            .iter()
+            .filter_map(Value::as_str);
+        let blueprint = Blueprint {
+            layout: &site.cloud.layout,
+            machine: &recipe.machine,
+            role: Role::Node,
+            version: group.version(),
+            custom_data: &custom_data,
+            zones: zones.map(str::to_owned).collect(),
+        };
+        let windows = is_windows(&recipe.machine);
+        let name = names::scale_set(&group.infrastructure().name, windows);
+        Self {
+            scale_set: blueprint.scale_set(&name, group.replicas(), &cx.shared.config.faults),
+            newest_first: recipe.machine.text("/strategy/rollingUpdate/deletePolicy") == "Newest",
+            write_failed: AtomicBool::new(false),
+            site,
+            group,
+            windows,
+        }
+    }
+
+    fn wish(&self) -> (usize, bool) {
+        let group = self
+            .group
+            .current(self.site.cx)
+            .unwrap_or_else(|| self.group.clone());
+        (group.replicas(), group.follows_azure())
+    }
+
+    async fn maintain(&self) {
+        let cx = self.site.cx;
+        let joined = || {
+            let progress = cx.progress.borrow();
+            let members = progress.members(&self.group.key).iter();
+            members
+                .filter(|member| progress.node(member).is_some())
+                .count()
+        };
+        loop {
+            let wish = self.wish();
+            let settled = cx
+                .persist(&self.group.infrastructure(), || self.pass())
+                .await;
+            // A Node that vanishes hints that its instance was deleted behind our back.
+            let mut before = joined();
+            let changed = cx.until(|| {
+                let lost = std::mem::replace(&mut before, joined()) > before;
+                (lost || self.wish() != wish).then_some(())
+            });
+            let _ = tokio::time::timeout(if settled { SETTLED } else { MOVING }, changed).await;
+        }
+    }
+
+    /// Brings Azure and the pool into step, and says whether they will stay so.
+    async fn pass(&self) -> anyhow::Result<bool> {
+        let Site { cx, cloud, .. } = self.site;
+        let (replicas, follows_azure) = self.wish();
+        let existing = cloud.arm.get(&self.scale_set.id).await?;
+        let wanted = existing
+            .as_ref()
+            .filter(|_| follows_azure)
+            .map_or(replicas, capacity);
+        if wanted != replicas {
+            let patch = json!({"spec": {"replicas": wanted}});
+            cx.api(kinds::POOL)
+                .patch(&self.group.key.name, &patch)
+                .await?;
+        }
+        let written = self.resize(existing.as_ref(), wanted).await;
+        self.write_failed.store(written.is_err(), Ordering::Relaxed);
+        // Instances of a failed write are published too: their logs hold the cause.
+        let listed = async {
+            let instances = self.instances().await?;
+            self.publish(&instances).await?;
+            anyhow::Ok(
+                instances.len() == wanted && instances.iter().all(|member| member.provisioned),
+            )
+        };
+        let listed = listed.await;
+        written?;
+        Ok(listed? && !follows_azure)
+    }
+
+    async fn resize(&self, existing: Option<&Value>, wanted: usize) -> anyhow::Result<()> {
+        let (arm, id) = (&self.site.cloud.arm, &self.scale_set.id);
+        let size = json!({"sku": {"capacity": wanted}});
+        let Some(existing) = existing else {
+            return arm
+                .write(Method::PUT, id, &merged(self.scale_set.body.clone(), size))
+                .await;
+        };
+        if let excess @ 1.. = capacity(existing).saturating_sub(wanted) {
+            let mut instances = self.instances().await?;
+            if self.newest_first {
+                instances.reverse();
+            }
+            for instance in instances
+                .iter()
+                .take(excess.min(instances.len().saturating_sub(wanted)))
+            {
+                arm.delete(&format!("{id}/virtualMachines/{}", instance.name))
+                    .await?;
+            }
+            if instances.len() >= capacity(existing) {
+                return Ok(());
+            }
+        }
+        let broken = existing.text("/properties/provisioningState") == "Failed";
+        if capacity(existing) != wanted || (broken && self.write_failed.load(Ordering::Relaxed)) {
+            arm.write(Method::PATCH, id, &size).await?;
+        }
+        Ok(())
+    }
+
+    /// Oldest first, each named by its instance ID.
+    async fn instances(&self) -> anyhow::Result<Vec<Member>> {
+        let collection = format!("{}/virtualMachines", self.scale_set.id);
+        let listed = self.site.cloud.arm.list(&collection).await;
+        let mut instances = listed.context("failed to list the scale set's instances")?;
+        instances.sort_by_key(|instance| instance.text("/instanceId").parse::<u64>().ok());
+        let member = |instance: &Value| Member {
+            name: instance.text("/instanceId").to_owned(),
+            provider_id: names::provider_id(&format!(
+                "{collection}/{}",
+                instance.text("/instanceId")
+            )),
+            provisioned: matches!(
+                instance.text("/properties/provisioningState"),
+                "Succeeded" | "Updating"
+            ),
+        };
+        Ok(instances.iter().map(member).collect())
+    }
+
+    /// Records the instances, after deleting the Nodes of those that have gone.
+    async fn publish(&self, instances: &[Member]) -> anyhow::Result<()> {
+        let Site { cx, nodes, .. } = self.site;
+        let key = &self.group.key;
+        let known = cx.progress.borrow().members(key).to_vec();
+        let leaves_nodes = self.windows && cx.has(Fault::VmssOverprovision);
+        for member in &known {
+            if !leaves_nodes
+                && instances
+                    .iter()
+                    .all(|instance| instance.name != member.name)
+            {
+                nodes.retire(cx, member).await?;
+            }
+        }
+        cx.progress.send_if_modified(|progress| {
+            progress
+                .members
+                .insert(key.clone(), instances.to_vec())
+                .as_deref()
+                != Some(instances)
+        });
+        Ok(())
+    }
+
+    /// [`Fault::VmssPatchLoop`]: a fresh password makes the model differ on every pass.
+    async fn patch_forever(&self) {
+        let Site { cx, cloud, .. } = self.site;
+        if !(self.windows && cx.has(Fault::VmssPatchLoop)) {
+            return;
+        }
+        cx.until(|| {
+            cx.progress
+                .borrow()
+                .members
+                .contains_key(&self.group.key)
+                .then_some(())
+        })
+        .await;
+        let (subject, id) = (self.group.infrastructure(), &self.scale_set.id);
+        let (group, name) = (
+            &cloud.layout.spec.resource_group,
+            id.rsplit('/').next().unwrap_or_default(),
+        );
+        loop {
+            cx.log_info(&subject, "Reconciling AzureMachinePool");
+            let profile = json!({"osProfile": {"adminPassword": names::admin_password()}});
+            let patch = json!({"properties": {"virtualMachineProfile": profile}});
+            let patched = async {
+                let operation = cloud.arm.begin(Method::PATCH, id, &patch).await?;
+                if operation.is_pending() {
+                    cx.log_error(&subject, &format!(
+                        "failed to reconcile AzureMachinePool: failed to get VMSS {name} after create or update: \
+                         operation type PATCH on Azure resource {group}/{name} is not done"
+                    ));
+                }
+                cloud.arm.finish(operation).await
+            };
+            if let Err(error) = patched.await {
+                cx.log_error(
+                    &subject,
+                    &format!("failed to reconcile AzureMachinePool: {error:#}"),
+                );
+            }
+            sleep(Duration::from_millis(250)).await;
+        }
+    }
+}
