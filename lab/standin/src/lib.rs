@@ -23,6 +23,8 @@ mod pki;
 mod pools;
 mod progress;
 mod report;
+#[cfg(test)]
+mod shape_tests;
 mod status;
 mod teardown;
 
