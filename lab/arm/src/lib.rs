@@ -1,1 +1,35 @@
 //! An emulator of Azure Resource Manager for kubetrial's lab.
+//!
+//! It serves one subscription over HTTPS on loopback, to the real Azure cloud provider among
+//! others. `docs/arm-emulator.md` lists its routes, its rules and its faults.
+
+mod activity;
+mod catalog;
+mod cloud;
+mod compute;
+mod config;
+mod delete;
+mod draft;
+mod emulator;
+mod error;
+mod groups;
+mod json;
+mod key;
+mod kind;
+mod message;
+mod network;
+mod operations;
+mod paging;
+mod quota;
+mod references;
+mod render;
+mod router;
+mod server;
+mod sign_in;
+mod store;
+mod throttle;
+mod write;
+
+pub use compute::Machine;
+pub use config::{Config, Fault, Principal, Quota};
+pub use emulator::Emulator;

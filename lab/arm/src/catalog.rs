@@ -1,0 +1,96 @@
+//! What a client learns of the subscription before it touches a resource.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::{
+    cloud::Cloud,
+    error::Result,
+    message::{Reply, Request},
+};
+
+/// The locations that are advertised. A resource may name any other.
+pub const LOCATIONS: &[&str] = &[
+    "australiaeast",
+    "canadacentral",
+    "centralus",
+    "eastus",
+    "eastus2",
+    "francecentral",
+    "germanywestcentral",
+    "japaneast",
+    "northeurope",
+    "southcentralus",
+    "southeastasia",
+    "swedencentral",
+    "uksouth",
+    "westeurope",
+    "westus2",
+    "westus3",
+];
+
+/// Every location has these.
+pub const ZONES: [&str; 3] = ["1", "2", "3"];
+
+pub fn tenants(cloud: &Cloud) -> Reply {
+    let tenant = &cloud.tenant;
+    Reply::ok(json!({"value": [{"id": format!("/tenants/{tenant}"), "tenantId": tenant}]}))
+}
+
+pub fn subscription(cloud: &Cloud) -> Value {
+    json!({
+        "id": format!("/subscriptions/{}", cloud.subscription),
+        "subscriptionId": cloud.subscription,
+        "tenantId": cloud.tenant,
+        "displayName": "kubetrial lab",
+        "state": "Enabled",
+        "authorizationSource": "RoleBased",
+        "managedByTenants": [],
+    })
+}
+
+pub fn subscriptions(cloud: &Cloud) -> Reply {
+    Reply::ok(json!({"value": [subscription(cloud)]}))
+}
+
+fn all_locations(cloud: &Cloud) -> BTreeSet<&str> {
+    let in_use = cloud.groups.values().map(|group| group.location.as_str());
+    in_use.chain(LOCATIONS.iter().copied()).collect()
+}
+
+pub fn locations(cloud: &Cloud) -> Reply {
+    let describe = |name| {
+        let id = format!("/subscriptions/{}/locations/{name}", cloud.subscription);
+        json!({"id": id, "name": name, "displayName": name, "type": "Region"})
+    };
+    Reply::ok(json!({"value": Value::from_iter(all_locations(cloud).into_iter().map(describe))}))
+}
+
+/// A resource provider, from which the cloud provider reads its location's zones.
+pub fn provider(cloud: &Cloud, request: &Request, namespace: &str) -> Result<Reply> {
+    let (namespace, types): (_, &[&str]) = match namespace {
+        "microsoft.compute" => (
+            "Microsoft.Compute",
+            &["virtualMachines", "virtualMachineScaleSets"],
+        ),
+        "microsoft.network" => ("Microsoft.Network", &["publicIPAddresses", "natGateways"]),
+        "microsoft.authorization" => ("Microsoft.Authorization", &[]),
+        "microsoft.insights" => ("Microsoft.Insights", &[]),
+        "microsoft.managedidentity" => ("Microsoft.ManagedIdentity", &[]),
+        _ => return request.unknown_route(),
+    };
+    let locations = all_locations(cloud);
+    let mappings = locations
+        .iter()
+        .map(|name| json!({"location": name, "zones": ZONES}));
+    let mappings: Value = mappings.collect();
+    let describe =
+        |name| json!({"resourceType": name, "locations": locations, "zoneMappings": mappings});
+    Ok(Reply::ok(json!({
+        "id": format!("/subscriptions/{}/providers/{namespace}", cloud.subscription),
+        "namespace": namespace,
+        "registrationState": "Registered",
+        "resourceTypes": Value::from_iter(types.iter().map(describe)),
+    })))
+}

@@ -1,0 +1,135 @@
+//! The state machine: one subscription, which answers requests and knows nothing of HTTP.
+
+use std::{collections::BTreeMap, time::Instant};
+
+use serde_json::Value;
+use uuid::Uuid;
+
+use crate::{
+    Config, Fault, Quota,
+    activity::{ActivityLog, Status, Write},
+    error::{ArmError, Result, UNKNOWN_ROUTE, refuse},
+    groups::Group,
+    key::{self, Key},
+    message::{Reply, Request},
+    network::PublicAddresses,
+    operations::Operations,
+    render::render,
+    sign_in::Directory,
+    store::{State, Store},
+    throttle::Throttle,
+};
+
+pub struct Cloud {
+    pub subscription: String,
+    pub tenant: String,
+    pub quota: Quota,
+    faults: Vec<Fault>,
+    pub now: Instant,
+    /// Counts changes of state.
+    pub revision: u64,
+    pub directory: Directory,
+    pub groups: BTreeMap<Key, Group>,
+    pub store: Store,
+    pub operations: Operations,
+    pub activity: ActivityLog,
+    pub public_addresses: PublicAddresses,
+    throttle: Throttle,
+    /// Routes asked for in vain, until someone takes them.
+    pub unknown_routes: Vec<String>,
+}
+
+impl Cloud {
+    pub fn new(config: &Config) -> Self {
+        Self {
+            subscription: config.subscription.clone(),
+            tenant: config.tenant.clone(),
+            quota: config.quota,
+            faults: config.faults.clone(),
+            now: Instant::now(),
+            revision: 0,
+            directory: Directory::new(config),
+            groups: BTreeMap::new(),
+            store: Store::default(),
+            operations: Operations::default(),
+            activity: ActivityLog::default(),
+            public_addresses: PublicAddresses::default(),
+            throttle: Throttle::default(),
+            unknown_routes: Vec::new(),
+        }
+    }
+
+    pub fn has(&self, fault: Fault) -> bool {
+        self.faults.contains(&fault)
+    }
+
+    /// Answers a request. One that is refused changes nothing.
+    pub fn handle(&mut self, mut request: Request) -> Reply {
+        let recorded = self.activity.len();
+        let result = self.admit_and_route(&mut request);
+        if let Err(error) = &result {
+            self.store.roll_back();
+            if error.code == UNKNOWN_ROUTE {
+                self.unknown_routes.push(request.route());
+            }
+        }
+        self.commit();
+        if request.caller.is_empty() {
+            return result.unwrap_or_else(Reply::from);
+        }
+        // An operation has recorded its own start.
+        if !request.is_read() && self.activity.len() == recorded {
+            let refusal = result.as_ref().err().cloned();
+            let status = refusal.map_or(Status::Succeeded, Status::Failed);
+            self.activity
+                .record(Write::of(&request, Uuid::new_v4()), status);
+        }
+        Throttle::report(&request, result.unwrap_or_else(Reply::from))
+    }
+
+    fn admit_and_route(&mut self, request: &mut Request) -> Result<Reply> {
+        let first = request.path.split('/').nth(1).unwrap_or_default();
+        match first.to_ascii_lowercase().as_str() {
+            "subscriptions" | "tenants" | "providers" => {}
+            "bootdiagnostics" => return self.serial_log(request),
+            _ => return self.directory.route(request),
+        }
+        let principal = self.directory.authenticate(request)?;
+        request.caller = principal.client_id.clone();
+        if request.parameter("api-version").is_none_or(str::is_empty) {
+            let message =
+                "The api-version query parameter (?api-version=) is required for all requests.";
+            return refuse("MissingApiVersionParameter", message);
+        }
+        if principal.read_only && !request.is_read() {
+            let (caller, scope) = (&request.caller, &request.path);
+            let action = Write::of(request, Uuid::nil()).action();
+            let message = format!(
+                "The client '{caller}' does not have authorization to perform action '{action}' over scope '{scope}'."
+            );
+            return Err(ArmError::new(403, "AuthorizationFailed", message));
+        }
+        if self.has(Fault::Throttling) && !key::collection(&request.path).starts_with("operation") {
+            self.throttle.admit(request, self.now)?;
+        }
+        self.route(request)
+    }
+
+    pub fn commit(&mut self) {
+        self.revision += u64::from(self.store.commit());
+    }
+
+    pub fn resources(&self, group: &str) -> Vec<Value> {
+        let resources = self.store.below(&self.group_key(group));
+        resources.map(|found| render(&self.store, found)).collect()
+    }
+
+    pub fn mark_failed(&mut self, id: &str) {
+        self.store.update(&Key::new(id), |resource| {
+            if resource.state != State::Deleting {
+                resource.state = State::Failed;
+                resource.operation = Some(Uuid::nil());
+            }
+        });
+    }
+}

@@ -1,0 +1,40 @@
+//! The defaults and rules of Microsoft.Compute.
+
+mod gallery;
+mod guest;
+mod instance;
+mod profile;
+mod scale_set;
+mod sizes;
+mod view;
+mod vm;
+
+pub use self::{
+    gallery::gallery_image,
+    guest::{Guest, Machine},
+    scale_set::Fleet,
+    sizes::{families, list_skus},
+    view::{instance_view, present},
+};
+use crate::{draft::Draft, error::Result, json::Json, kind::Kind, store::Store};
+
+pub fn prepare(store: &Store, tenant: &str, draft: &mut Draft) -> Result<()> {
+    if draft.doc.text("identity/type").contains("SystemAssigned") {
+        draft
+            .doc
+            .set("identity/principalId", draft.guid.to_string());
+        draft.doc.set("identity/tenantId", tenant);
+    }
+    match draft.kind {
+        Kind::Vm => vm::prepare(store, draft),
+        Kind::Instance => vm::meter(draft),
+        Kind::ScaleSet => scale_set::prepare(store, draft),
+        Kind::AvailabilitySet => {
+            draft.doc.fill("sku/name", "Classic");
+            draft.doc.fill("properties/platformFaultDomainCount", 3);
+            draft.doc.fill("properties/platformUpdateDomainCount", 5);
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,96 @@
+//! What an emulator is started with.
+
+use std::{sync::Arc, time::Duration};
+
+use uuid::Uuid;
+
+/// The subscription that an [`Emulator`](crate::Emulator) serves.
+#[derive(Clone)]
+pub struct Config {
+    /// The id of the only subscription.
+    pub subscription: String,
+    /// The id of its tenant. The tenant `adfs` is accepted too.
+    pub tenant: String,
+    /// Who can sign in.
+    pub principals: Vec<Principal>,
+    /// The server's certificate, which must be valid for 127.0.0.1.
+    pub tls: Arc<rustls::ServerConfig>,
+    /// The ways in which this Azure misbehaves.
+    pub faults: Vec<Fault>,
+    /// The limits of each location.
+    pub quota: Quota,
+    /// How long an access token is valid.
+    pub token_lifetime: Duration,
+}
+
+impl Config {
+    /// A healthy subscription with random ids, a roomy quota and one Contributor.
+    pub fn new(tls: Arc<rustls::ServerConfig>) -> Self {
+        let random = || Uuid::new_v4().to_string();
+        Self {
+            subscription: random(),
+            tenant: random(),
+            principals: vec![Principal::new(random(), random())],
+            tls,
+            faults: Vec::new(),
+            quota: Quota::default(),
+            token_lifetime: Duration::from_secs(3599),
+        }
+    }
+}
+
+/// A service principal.
+#[derive(Clone, Default)]
+pub struct Principal {
+    /// Its application id.
+    pub client_id: String,
+    /// Its client secret, which is also the client assertion that it may present.
+    pub secret: String,
+    /// Whether the secret has expired, so that signing in fails with AADSTS7000222.
+    pub expired: bool,
+    /// Whether it is a Reader, not a Contributor.
+    pub read_only: bool,
+}
+
+impl Principal {
+    /// A Contributor whose secret is valid.
+    pub fn new(client_id: impl Into<String>, secret: impl Into<String>) -> Self {
+        Self {
+            client_id: client_id.into(),
+            secret: secret.into(),
+            ..Self::default()
+        }
+    }
+}
+
+/// What a subscription may hold in one location.
+#[derive(Clone, Copy, Debug)]
+pub struct Quota {
+    /// Virtual CPUs, in all and in each family of sizes.
+    pub cores: u64,
+    /// Public IP addresses.
+    pub public_ips: u64,
+}
+
+impl Default for Quota {
+    fn default() -> Self {
+        Self {
+            cores: 20_000,
+            public_ips: 5_000,
+        }
+    }
+}
+
+/// A way in which Azure misbehaves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// A scale set that left one of two load balancers cannot leave the other once the first is
+    /// deleted.
+    StaleLbReference,
+    /// Some calls get 429, as do retries that come too early.
+    Throttling,
+    /// Operations take a second.
+    SlowOperations,
+    /// There is no public IP address left for a Service.
+    QuotaExhausted,
+}

@@ -1,0 +1,143 @@
+//! The handle on a running emulator.
+
+use std::{io, net::Ipv4Addr, sync::Arc, time::Instant};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::{
+    net::TcpSocket,
+    sync::{Notify, broadcast, watch},
+};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use url::Url;
+
+use crate::{Config, Machine, cloud::Cloud, server};
+
+/// The provider opens a connection for each instance of a scale set at once.
+const BACKLOG: u32 = 4096;
+
+/// Azure Resource Manager and its token endpoint, on one loopback HTTPS port.
+///
+/// Clones share one subscription. Dropping the last of them stops the server.
+#[derive(Clone)]
+pub struct Emulator {
+    shared: Arc<Shared>,
+    stop: CancellationToken,
+    _stop_when_dropped: Arc<DropGuard>,
+}
+
+impl Emulator {
+    /// Starts serving on a free port of 127.0.0.1.
+    pub async fn start(config: Config) -> io::Result<Emulator> {
+        let socket = TcpSocket::new_v4()?;
+        socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+        let listener = socket.listen(BACKLOG)?;
+        let endpoint = format!("https://{}/", listener.local_addr()?);
+        let shared = Arc::new(Shared {
+            endpoint: endpoint.parse().map_err(io::Error::other)?,
+            cloud: Mutex::new(Cloud::new(&config)),
+            changes: watch::Sender::new(0),
+            unknown_routes: broadcast::Sender::new(256),
+            timer_moved: Notify::new(),
+        });
+        let stop = CancellationToken::new();
+        let (stopped, state) = (stop.clone(), shared.clone());
+        tokio::spawn(async move {
+            tokio::select! {
+                () = stopped.cancelled() => {}
+                () = server::serve(listener, config.tls.into(), state.clone()) => {}
+                () = state.keep_time() => {}
+            }
+        });
+        Ok(Self {
+            shared,
+            _stop_when_dropped: Arc::new(stop.clone().drop_guard()),
+            stop,
+        })
+    }
+
+    /// The URL of both the resource manager and the authority, with a trailing slash.
+    pub fn endpoint(&self) -> Url {
+        self.shared.endpoint.clone()
+    }
+
+    /// A counter that rises with every change of state.
+    pub fn changes(&self) -> watch::Receiver<u64> {
+        self.shared.changes.subscribe()
+    }
+
+    /// All that a resource group holds, as GET returns it, with instances and their NICs.
+    pub fn resources(&self, group: &str) -> Vec<Value> {
+        self.shared.with(|cloud| cloud.resources(group))
+    }
+
+    /// Every VM and scale-set instance that exists.
+    pub fn machines(&self) -> Vec<Machine> {
+        self.shared.with(|cloud| cloud.machines())
+    }
+
+    /// Says how the boot of the machine with this [`Machine::id`] ended.
+    ///
+    /// `console` becomes its boot diagnostics and the output of run-command. An operation that
+    /// installs a bootstrap extension runs until this is called, and fails if `outcome` does.
+    pub fn report_boot(&self, machine: &str, console: &str, outcome: Result<(), String>) {
+        self.shared
+            .with(|cloud| cloud.report_boot(machine, console, outcome));
+    }
+
+    /// Puts a resource in the Failed state, in which it stays until it is written again.
+    pub fn mark_failed(&self, id: &str) {
+        self.shared.with(|cloud| cloud.mark_failed(id));
+    }
+
+    /// `METHOD /path` of each later request for a route that the emulator lacks.
+    pub fn unknown_routes(&self) -> broadcast::Receiver<String> {
+        self.shared.unknown_routes.subscribe()
+    }
+
+    /// Closes the port and every connection.
+    pub fn stop(&self) {
+        self.stop.cancel();
+    }
+}
+
+pub struct Shared {
+    pub endpoint: Url,
+    cloud: Mutex<Cloud>,
+    changes: watch::Sender<u64>,
+    unknown_routes: broadcast::Sender<String>,
+    timer_moved: Notify,
+}
+
+impl Shared {
+    /// Acts on the up-to-date state, then tells those who wait what came of it.
+    pub fn with<T>(&self, act: impl FnOnce(&mut Cloud) -> T) -> T {
+        let mut cloud = self.cloud.lock();
+        let (revision, due) = (cloud.revision, cloud.operations.next_due());
+        cloud.advance(Instant::now());
+        let result = act(&mut cloud);
+        cloud.commit();
+        if cloud.revision != revision {
+            self.changes.send_replace(cloud.revision);
+        }
+        if cloud.operations.next_due() != due {
+            self.timer_moved.notify_one();
+        }
+        for route in cloud.unknown_routes.drain(..) {
+            tracing::warn!("the ARM emulator has no route {route}");
+            self.unknown_routes.send(route).ok();
+        }
+        result
+    }
+
+    /// Ends operations on time even when nobody polls them.
+    async fn keep_time(&self) {
+        loop {
+            let moved = self.timer_moved.notified();
+            match self.with(|cloud| cloud.operations.next_due()) {
+                Some(due) => drop(tokio::time::timeout_at(due.into(), moved).await),
+                None => moved.await,
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Errors in ARM's shape.
+
+use serde_json::{Value, json};
+
+use crate::key;
+
+pub type Result<T> = std::result::Result<T, ArmError>;
+
+#[derive(Clone, Debug)]
+pub struct ArmError {
+    pub status: u16,
+    pub code: &'static str,
+    pub message: String,
+    pub details: Vec<Value>,
+    pub retry_after: Option<u64>,
+}
+
+/// Marks a route that the emulator lacks, as opposed to one that Azure would refuse.
+pub const UNKNOWN_ROUTE: &str = "RouteNotEmulated";
+
+impl ArmError {
+    pub fn new(status: u16, code: &'static str, message: impl Into<String>) -> Self {
+        Self {
+            status,
+            code,
+            message: message.into(),
+            details: Vec::new(),
+            retry_after: None,
+        }
+    }
+
+    pub fn with_detail(mut self, code: &str, message: &str) -> Self {
+        self.details.push(json!({"code": code, "message": message}));
+        self
+    }
+
+    pub fn retry_after(mut self, seconds: u64) -> Self {
+        self.retry_after = Some(seconds);
+        self
+    }
+
+    pub fn not_found(id: &str) -> Self {
+        if key::top_level(id) != id {
+            return Self::new(404, "NotFound", format!("Resource {id} not found."));
+        }
+        let resource = id.splitn(7, '/').last().unwrap_or(id);
+        let group = key::group(id);
+        let message =
+            format!("The Resource '{resource}' under resource group '{group}' was not found.");
+        Self::new(404, "ResourceNotFound", message)
+    }
+
+    /// The object under `error`.
+    pub fn to_json(&self) -> Value {
+        json!({"code": self.code, "message": self.message, "details": self.details})
+    }
+}
+
+/// Fails with 400.
+pub fn refuse<T>(code: &'static str, message: impl Into<String>) -> Result<T> {
+    Err(ArmError::new(400, code, message))
+}

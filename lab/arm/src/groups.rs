@@ -1,0 +1,275 @@
+//! Resource groups.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::{
+    cloud::Cloud,
+    draft::location,
+    error::{ArmError, Result, refuse},
+    json::Json,
+    key::{self, Key},
+    message::{Reply, Request},
+    operations::Work,
+    paging::page,
+};
+
+pub struct Group {
+    pub id: String,
+    pub location: String,
+    tags: Value,
+    deleting: bool,
+}
+
+impl Group {
+    pub fn render(&self) -> Value {
+        let state = if self.deleting {
+            "Deleting"
+        } else {
+            "Succeeded"
+        };
+        let mut body = json!({
+            "id": self.id,
+            "name": key::name(&self.id),
+            "type": "Microsoft.Resources/resourceGroups",
+            "location": self.location,
+            "properties": {"provisioningState": state},
+        });
+        if self.tags.is_object() {
+            body.set("tags", self.tags.clone());
+        }
+        body
+    }
+}
+
+impl Cloud {
+    fn group_id(&self, name: &str) -> String {
+        format!("/subscriptions/{}/resourceGroups/{name}", self.subscription)
+    }
+
+    pub fn group_key(&self, name: &str) -> Key {
+        Key::new(&self.group_id(name))
+    }
+
+    pub fn group(&self, name: &str) -> Result<&Group> {
+        self.groups.get(&self.group_key(name)).ok_or_else(|| {
+            let message = format!("Resource group '{name}' could not be found.");
+            ArmError::new(404, "ResourceGroupNotFound", message)
+        })
+    }
+
+    /// Refuses a write to `id` while its group is being deleted.
+    pub fn check_group_open(&self, id: &str) -> Result<()> {
+        let name = key::group(id);
+        if self.group(name)?.deleting {
+            let message = format!(
+                "The resource group '{name}' is in deprovisioning state and cannot perform this operation."
+            );
+            return Err(ArmError::new(409, "ResourceGroupBeingDeleted", message));
+        }
+        Ok(())
+    }
+
+    fn change_group(&mut self, name: &str, change: impl FnOnce(&mut Group)) {
+        if let Some(group) = self.groups.get_mut(&self.group_key(name)) {
+            change(group);
+            self.revision += 1;
+        }
+    }
+
+    pub fn put_group(&mut self, request: &Request, name: &str) -> Result<Reply> {
+        let allowed = |c: char| c.is_alphanumeric() || "._-()".contains(c);
+        if name.chars().count() > 90 || name.ends_with('.') || !name.chars().all(allowed) {
+            let message = format!("The resource group name '{name}' is invalid.");
+            return refuse("InvalidResourceGroup", message);
+        }
+        let body = request.json()?;
+        let (location, tags) = (location(&body)?, check_tags(body.at("tags"))?);
+        let (status, id) = match self.group(name) {
+            Err(_) => (201, self.group_id(name)),
+            Ok(old) if old.location == location => {
+                self.check_group_open(&old.id)?;
+                (200, old.id.clone())
+            }
+            Ok(old) => {
+                let message = format!(
+                    "The resource group already exists in location '{}'.",
+                    old.location
+                );
+                return Err(ArmError::new(409, "InvalidResourceGroupLocation", message));
+            }
+        };
+        let group = Group {
+            id,
+            location,
+            tags,
+            deleting: false,
+        };
+        let reply = Reply::json(status, group.render());
+        self.groups.insert(self.group_key(name), group);
+        self.revision += 1;
+        Ok(reply)
+    }
+
+    pub fn patch_group(&mut self, request: &Request, name: &str) -> Result<Reply> {
+        self.check_group_open(&request.path)?;
+        let tags = check_tags(request.json()?.at("tags"))?;
+        if !tags.is_null() {
+            self.change_group(name, |group| group.tags = tags);
+        }
+        Ok(Reply::ok(self.group(name)?.render()))
+    }
+
+    /// `Microsoft.Resources/tags/default` of a group.
+    pub fn group_tags(&mut self, request: &Request, name: &str) -> Result<Reply> {
+        let mut all = self
+            .group(name)?
+            .tags
+            .as_object()
+            .cloned()
+            .unwrap_or_default();
+        match request.method.as_str() {
+            "GET" => {}
+            "PUT" | "PATCH" => {
+                self.check_group_open(&request.path)?;
+                let body = request.json()?;
+                let given = check_tags(body.at("properties/tags"))?;
+                let given = given.as_object().cloned().unwrap_or_default();
+                match body.text("operation").to_ascii_lowercase().as_str() {
+                    "merge" => all.extend(given),
+                    "delete" => all.retain(|name, _| !given.contains_key(name)),
+                    _ => all = given,
+                }
+                self.change_group(name, |group| group.tags = all.clone().into());
+            }
+            _ => return request.unknown_route(),
+        }
+        Ok(Reply::ok(json!({
+            "id": request.path,
+            "name": "default",
+            "type": "Microsoft.Resources/tags",
+            "properties": {"tags": all},
+        })))
+    }
+
+    pub fn delete_group(&mut self, request: &Request, name: &str) -> Result<Reply> {
+        self.group(name)?;
+        self.change_group(name, |group| group.deleting = true);
+        let work = Work {
+            removes_group: Some(self.group_key(name)),
+            ..Work::default()
+        };
+        Ok(self.begin(request, 202, work))
+    }
+
+    /// Deletes all that nothing outside the group needs, and the group if that empties it.
+    pub fn erase_group(&mut self, group: &Key) -> Result<()> {
+        if !self.groups.get(group).is_some_and(|group| group.deleting) {
+            return Ok(());
+        }
+        let members = self.store.below(group).map(|member| member.key.top_level());
+        let mut doomed: BTreeSet<Key> = members.collect();
+        let mut blocked = Vec::new();
+        while let Some(needed) = self.first_needed(&doomed) {
+            doomed.remove(&needed);
+            blocked.push(needed);
+        }
+        doomed.iter().for_each(|member| self.erase(member));
+        let name = key::name(group.as_str());
+        self.change_group(name, |group| group.deleting = false);
+        if blocked.is_empty() {
+            self.groups.remove(group);
+            return Ok(());
+        }
+        let blocked: Vec<_> = blocked.iter().map(Key::as_str).collect();
+        let message = format!(
+            "Deletion of resource group '{name}' failed, as other groups use {}.",
+            blocked.join(", ")
+        );
+        Err(ArmError::new(409, "ResourceGroupDeletionBlocked", message))
+    }
+
+    fn first_needed(&self, doomed: &BTreeSet<Key>) -> Option<Key> {
+        let needed = |member: &&Key| {
+            let mut users = self.store.users(member);
+            users.any(|user| !doomed.contains(key::top_level(user.owner.as_str())))
+        };
+        doomed.iter().find(needed).cloned()
+    }
+
+    pub fn list_groups(&self, request: &Request) -> Result<Reply> {
+        let groups = self.groups.iter();
+        let found = groups.filter(|(_, group)| has_wanted_tag(request, &group.tags));
+        page(
+            request,
+            found.map(|(key, group)| (key.as_str(), group)),
+            Group::render,
+        )
+    }
+
+    /// The resources of a group or of the subscription, without their properties.
+    pub fn list_summaries(&self, request: &Request, group: Option<&str>) -> Result<Reply> {
+        let scope = match group {
+            Some(name) => Key::new(&self.group(name)?.id),
+            None => Key::new("/subscriptions"),
+        };
+        let wanted_type = request.filter("resourceType eq");
+        let found = self.store.below(&scope).filter(|resource| {
+            resource.kind.is_top_level()
+                && wanted_type.is_none_or(|wanted| resource.doc.is("type", wanted))
+                && has_wanted_tag(request, resource.doc.at("tags"))
+        });
+        page(
+            request,
+            found.map(|found| (found.key.as_str(), found)),
+            |resource| {
+                let fields = ["id", "name", "type", "location", "sku", "zones", "tags"];
+                let present = fields.into_iter().filter(|field| resource.doc.has(field));
+                let mut summary: Value = present
+                    .map(|field| (field, resource.doc.at(field).clone()))
+                    .collect();
+                if request.expands("provisioningState") {
+                    summary.set("provisioningState", resource.state.name());
+                }
+                summary
+            },
+        )
+    }
+}
+
+fn has_wanted_tag(request: &Request, tags: &Value) -> bool {
+    let Some(name) = request.filter("tagName eq") else {
+        return true;
+    };
+    let wanted = request.filter("tagValue eq");
+    tags.as_object().into_iter().flatten().any(|(tag, value)| {
+        tag.eq_ignore_ascii_case(name) && wanted.is_none_or(|wanted| value == wanted)
+    })
+}
+
+/// Returns valid tags, which may be absent.
+pub fn check_tags(tags: &Value) -> Result<Value> {
+    let Some(pairs) = tags.as_object() else {
+        return match tags {
+            Value::Null => Ok(Value::Null),
+            _ => refuse("InvalidRequestContent", "Tags must be an object."),
+        };
+    };
+    for (name, value) in pairs {
+        if name.contains(['<', '>', '%', '&', '\\', '?', '/']) {
+            let message =
+                format!("The tag name '{name}' has one of the reserved characters <>%&\\?/.");
+            return refuse("InvalidTagNameCharacters", message);
+        }
+        if value
+            .as_str()
+            .is_none_or(|value| value.chars().count() > 256)
+        {
+            let message =
+                format!("The value of tag '{name}' must be a string of at most 256 characters.");
+            return refuse("InvalidTagValueLength", message);
+        }
+    }
+    Ok(tags.clone())
+}
