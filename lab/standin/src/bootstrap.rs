@@ -56,7 +56,12 @@ impl Bootstrap {
         mut files: Vec<Value>,
     ) -> anyhow::Result<String> {
         let mut add = |path: &str, content: String| {
-            files.push(json!({"path": path, "owner": "root:root", "permissions": "0640", "content": content}));
+            files.push(json!({
+                "path": path,
+                "owner": "root:root",
+                "permissions": "0640",
+                "content": content,
+            }));
         };
         if step != Step::JoinWorker {
             add("/etc/kubernetes/pki/ca.crt", self.authority.certificate());

@@ -5,9 +5,9 @@ use std::future::pending;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Context as _;
-use futures::StreamExt;
 use futures::future::{join, join3};
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 
 use crate::arm::{Arm, Credentials};
@@ -43,6 +43,7 @@ pub async fn manage(cx: Context) {
             let cluster = cx.cluster()?;
             limits::refusal(&cx.objects.borrow(), &cluster)
         });
+        let provisioning = provision(&cx, &cluster, &cloud);
         tokio::select! {
             biased;
             message = refused => {
@@ -50,16 +51,25 @@ pub async fn manage(cx: Context) {
                 let failed = status::refused(&message);
                 cx.persist(&key, || api.patch_status(&cx.name, &failed)).await;
             }
-            _ = join3(provision(&cx, &cluster, &cloud), status::publish(&cx), limits::give_notices(&cx)) => {}
+            _ = join3(provisioning, status::publish(&cx), limits::give_notices(&cx)) => {}
         }
         pending::<()>().await;
     };
+    let deleted = || {
+        cx.cluster()
+            .is_none_or(|cluster| cluster.is_deleting())
+            .then_some(())
+    };
     tokio::select! {
         biased;
-        () = cx.until(|| cx.cluster().is_none_or(|cluster| cluster.is_deleting()).then_some(())) => {}
+        () = cx.until(deleted) => {}
         () = work => {}
     }
-    teardown::delete(&cx, &cluster, cloud.get()).await;
+    // Even a cluster that never started may own a group that was made for it beforehand.
+    let cloud = cloud
+        .into_inner()
+        .or_else(|| locate(&cx, &cluster).now_or_never());
+    teardown::delete(&cx, &cluster, cloud.as_ref()).await;
 }
 
 pub fn infrastructure(cluster: &Value) -> Key {
@@ -69,12 +79,12 @@ pub fn infrastructure(cluster: &Value) -> Key {
     )
 }
 
-async fn provision(cx: &Context, cluster: &Arc<Value>, slot: &OnceLock<Cloud>) {
+/// Waits for the objects that say where in Azure the cluster goes, and as whom.
+async fn locate(cx: &Context, cluster: &Value) -> Cloud {
     let subject = &infrastructure(cluster);
     let azure_cluster = cx
         .require(subject, &cx.objects, |objects| find(objects, subject))
         .await;
-    cx.log_info(subject, "Reconciling AzureCluster");
     let credentials = credentials(cx, subject, azure_cluster.at("/spec/identityRef")).await;
     let read_spec = || async {
         let latest = cx
@@ -91,7 +101,14 @@ async fn provision(cx: &Context, cluster: &Arc<Value>, slot: &OnceLock<Cloud>) {
             .unwrap_or(6443),
     };
     let arm = Arm::new(cx.shared.clone(), cx.in_flight.clone(), credentials);
-    let cloud = slot.get_or_init(|| Cloud { arm, layout });
+    Cloud { arm, layout }
+}
+
+async fn provision(cx: &Context, cluster: &Arc<Value>, slot: &OnceLock<Cloud>) {
+    let subject = &infrastructure(cluster);
+    let cloud = locate(cx, cluster).await;
+    let cloud = slot.get_or_init(|| cloud);
+    cx.log_info(subject, "Reconciling AzureCluster");
 
     // A group may read another group's azure.json, so none of these waits for a machine.
     let cloud_configs = each_group(cx, |group| async move {

@@ -27,22 +27,25 @@ pub struct Blueprint<'a> {
 
 /// Each step of a VM needs the one before.
 pub struct VirtualMachine {
-    pub address: Option<Resource>,
+    /// Its public address, or its SSH rule on the API server's load balancer.
+    pub access: Option<Resource>,
     pub nic: Resource,
     pub vm: Resource,
     pub extensions: Vec<Resource>,
 }
 
 impl Blueprint<'_> {
-    pub fn virtual_machine(&self, name: &str) -> VirtualMachine {
+    /// `index` is the machine's place in its group.
+    pub fn virtual_machine(&self, name: &str, index: usize) -> VirtualMachine {
         let layout = self.layout;
         let network = &layout.spec.network;
-        let address = (self.machine["allocatePublicIP"] == true).then(|| {
-            layout.public_ip(
-                layout.id("Network/publicIPAddresses", &format!("pip-{name}")),
-                None,
-            )
-        });
+        let address =
+            (self.role == Role::Node && self.machine["allocatePublicIP"] == true).then(|| {
+                layout.public_ip(
+                    layout.id("Network/publicIPAddresses", &format!("pip-{name}")),
+                    None,
+                )
+            });
         let has_gateway = self
             .subnet()
             .is_some_and(|subnet| !subnet.nat_gateway.is_unset());
@@ -57,10 +60,18 @@ impl Blueprint<'_> {
             _ if has_gateway || address.is_some() => vec![],
             _ => vec![network.node_outbound_lb.as_ref()],
         };
+        let ssh = layout
+            .ssh_rule(name, index)
+            .filter(|_| self.role == Role::ControlPlane);
+        let pools = balancers
+            .into_iter()
+            .flatten()
+            .map(|balancer| layout.pool(balancer));
         let primary = json!({
+            "loadBalancerInboundNatRules": ssh.as_ref().map(|rule| [reference(rule.id.as_str())]),
             "privateIPAllocationMethod": "Dynamic",
             "publicIPAddress": address.as_ref().map(|address| reference(address.id.as_str())),
-            "loadBalancerBackendAddressPools": balancers.into_iter().flatten().map(|balancer| layout.pool(balancer)).collect::<Value>(),
+            "loadBalancerBackendAddressPools": pools.collect::<Value>(),
         });
         let nic = json!({"properties": {
             "enableIPForwarding": self.machine["enableIPForwarding"] == true,
@@ -90,7 +101,9 @@ impl Blueprint<'_> {
                     "osDisk": {"name": format!("{name}_OSDisk"), "deleteOption": "Delete"},
                     "dataDisks": data_disks.collect::<Value>(),
                 },
-                "networkProfile": {"networkInterfaces": [{"id": nic.id, "properties": {"primary": true}}]},
+                "networkProfile": {"networkInterfaces": [
+                    {"id": nic.id, "properties": {"primary": true}},
+                ]},
             }),
         );
         let vm = self.resource(
@@ -104,7 +117,7 @@ impl Blueprint<'_> {
         });
         VirtualMachine {
             extensions: extensions.collect(),
-            address,
+            access: address.or(ssh),
             nic,
             vm,
         }
@@ -116,6 +129,7 @@ impl Blueprint<'_> {
             .map(|balancer| self.layout.pool(balancer))
             .collect();
         let primary = json!({"loadBalancerBackendAddressPools": pools});
+        let spares = is_windows(self.machine) && faults.contains(&Fault::VmssOverprovision);
         let ipv6 = !faults.contains(&Fault::VmssNoIpv6);
         let profile = merged(
             self.profile(),
@@ -137,7 +151,7 @@ impl Blueprint<'_> {
             "properties": {
                 "orchestrationMode": "Uniform",
                 "singlePlacementGroup": false,
-                "overprovision": is_windows(self.machine) && faults.contains(&Fault::VmssOverprovision),
+                "overprovision": spares,
                 "upgradePolicy": {"mode": "Manual"},
                 "virtualMachineProfile": profile,
             },
@@ -161,7 +175,7 @@ impl Blueprint<'_> {
         let identity = match self.machine.text("/identity") {
             "SystemAssigned" => json!({"type": "SystemAssigned"}),
             "UserAssigned" => {
-                json!({"type": "UserAssigned", "userAssignedIdentities": assigned.collect::<Value>()})
+                json!({"type": "UserAssigned", "userAssignedIdentities": Value::from_iter(assigned)})
             }
             _ => Value::Null,
         };
@@ -226,7 +240,9 @@ impl Blueprint<'_> {
             }),
             Some(key) => json!({"linuxConfiguration": {
                 "disablePasswordAuthentication": true,
-                "ssh": {"publicKeys": [{"path": "/home/capi/.ssh/authorized_keys", "keyData": key}]},
+                "ssh": {"publicKeys": [
+                    {"path": "/home/capi/.ssh/authorized_keys", "keyData": key},
+                ]},
             }}),
             // Azure wants some way to log in. CAPZ would make up a key and throw it away.
             None => json!({
@@ -234,7 +250,10 @@ impl Blueprint<'_> {
                 "linuxConfiguration": {"disablePasswordAuthentication": false},
             }),
         };
-        let user = json!({"adminUsername": "capi", "customData": BASE64_STANDARD.encode(self.custom_data)});
+        let user = json!({
+            "adminUsername": "capi",
+            "customData": BASE64_STANDARD.encode(self.custom_data),
+        });
         json!({
             "osProfile": merged(user, login),
             "diagnosticsProfile": {"bootDiagnostics": {"enabled": true}},

@@ -161,7 +161,10 @@ impl Machine<'_> {
             zones: self.zone().into_iter().collect(),
             custom_data,
         };
-        blueprint.virtual_machine(&names::vm(&self.name, is_windows(&recipe.machine)))
+        blueprint.virtual_machine(
+            &names::vm(&self.name, is_windows(&recipe.machine)),
+            self.index,
+        )
     }
 
     async fn register(
@@ -218,29 +221,30 @@ impl Machine<'_> {
 
     async fn create(&self, parts: &VirtualMachine) -> anyhow::Result<()> {
         let Site { cx, cloud, .. } = self.site;
-        cloud.ensure(parts.address.as_slice()).await?;
+        cloud.ensure(parts.access.as_slice()).await?;
         cloud.ensure(from_ref(&parts.nic)).await?;
         let vm = &parts.vm;
         let created = async {
             let existing = cloud.arm.get(&vm.id).await?;
-            if existing.is_none_or(|vm| vm.text("/properties/provisioningState") == "Failed") {
-                let operation = cloud.arm.begin(Method::PUT, &vm.id, &vm.body).await?;
-                cx.progress
-                    .send_modify(|progress| progress.control_plane_started = true);
-                cloud.arm.finish(operation).await?;
-            } else {
-                cx.progress
-                    .send_modify(|progress| progress.control_plane_started = true);
+            let operation = match existing {
+                Some(found) if found.text("/properties/provisioningState") != "Failed" => None,
+                _ => Some(cloud.arm.begin(Method::PUT, &vm.id, &vm.body).await?),
+            };
+            cx.progress
+                .send_modify(|progress| progress.control_plane_started = true);
+            match operation {
+                Some(operation) => cloud.arm.finish(operation).await,
+                None => Ok(()),
             }
-            anyhow::Ok(())
         };
         created
             .await
             .with_context(|| arm::failure("create or update", &vm.id))?;
         for extension in &parts.extensions {
-            cloud.ensure(from_ref(extension)).await.context(
-                "extension state failed: the node's bootstrap probably failed, see its boot diagnostics",
-            )?;
+            cloud
+                .ensure(from_ref(extension))
+                .await
+                .context("extension state failed; the boot diagnostics may say why")?;
         }
         Ok(())
     }
@@ -251,7 +255,7 @@ impl Machine<'_> {
         } = self.site;
         cloud.arm.delete(&parts.vm.id).await?;
         nodes.retire(cx, member).await?;
-        for resource in [&parts.nic].into_iter().chain(&parts.address) {
+        for resource in [&parts.nic].into_iter().chain(&parts.access) {
             cloud.arm.delete(&resource.id).await?;
         }
         for kind in [kinds::SECRET, kinds::AZURE_MACHINE, kinds::MACHINE] {

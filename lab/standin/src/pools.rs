@@ -268,16 +268,18 @@ impl<'a> Pool<'a> {
             cx.log_info(&subject, "Reconciling AzureMachinePool");
             let profile = json!({"osProfile": {"adminPassword": names::admin_password()}});
             let patch = json!({"properties": {"virtualMachineProfile": profile}});
-            let patched = async {
-                let operation = cloud.arm.begin(Method::PATCH, id, &patch).await?;
-                if operation.is_pending() {
-                    cx.log_error(&subject, &format!(
-                        "failed to reconcile AzureMachinePool: failed to get VMSS {name} after create or update: \
-                         operation type PATCH on Azure resource {group}/{name} is not done"
+            let patched =
+                async {
+                    let operation = cloud.arm.begin(Method::PATCH, id, &patch).await?;
+                    if operation.is_pending() {
+                        cx.log_error(&subject, &format!(
+                        "failed to reconcile AzureMachinePool: failed to get VMSS {name} after \
+                         create or update: operation type PATCH on Azure resource {group}/{name} \
+                         is not done"
                     ));
-                }
-                cloud.arm.finish(operation).await
-            };
+                    }
+                    cloud.arm.finish(operation).await
+                };
             if let Err(error) = patched.await {
                 cx.log_error(
                     &subject,

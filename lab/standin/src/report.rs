@@ -48,9 +48,9 @@ impl Context {
         let (kind, name) = (subject.kind.name, &subject.name);
         let controller = kind.to_lowercase();
         let line = format!(
-            "{level}{time}       1 {controller}_controller.go:1] {text} controller=\"{controller}\" \
-             {kind}=\"{namespace}/{name}\" namespace=\"{namespace}\" name=\"{name}\" \
-             cluster=\"{cluster}\"\n"
+            "{level}{time}       1 {controller}_controller.go:1] {text} \
+             controller=\"{controller}\" {kind}=\"{namespace}/{name}\" \
+             namespace=\"{namespace}\" name=\"{name}\" cluster=\"{cluster}\"\n"
         );
         // A full disk must not stop clusters from being deleted.
         let _ = (&self.shared.log.0).write_all(line.as_bytes());

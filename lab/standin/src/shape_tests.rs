@@ -140,7 +140,7 @@ fn defaulting_keeps_the_fields_that_it_does_not_read() {
 fn a_vm_joins_the_outbound_pool_only_without_a_nat_gateway() {
     let nic = |layout: &Layout, role| {
         blueprint(layout, &Value::Null, role)
-            .virtual_machine("vm")
+            .virtual_machine("vm", 0)
             .nic
             .body
     };

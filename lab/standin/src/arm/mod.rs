@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use parking_lot::Mutex;
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::Value;
-use tokio::sync::Mutex;
 use tokio::time::sleep;
 use url::Url;
 
@@ -169,7 +169,7 @@ impl Arm {
             };
             let status = response.status;
             if status == StatusCode::UNAUTHORIZED {
-                *self.token.lock().await = None;
+                self.expire_token();
             } else if status != StatusCode::TOO_MANY_REQUESTS && !status.is_server_error() {
                 return Ok(response);
             }
@@ -182,8 +182,18 @@ impl Arm {
         }
     }
 
+    pub fn has_signed_in(&self) -> bool {
+        self.token.lock().is_some()
+    }
+
+    fn expire_token(&self) {
+        if let Some((_, renew)) = &mut *self.token.lock() {
+            *renew = Instant::now();
+        }
+    }
+
     async fn token(&self) -> anyhow::Result<String> {
-        let cached = self.token.lock().await.clone();
+        let cached = self.token.lock().clone();
         if let Some((token, _)) = cached.filter(|(_, renew)| Instant::now() < *renew) {
             return Ok(token);
         }
@@ -208,7 +218,7 @@ impl Arm {
         let token = granted.text("/access_token").to_owned();
         let lifetime = granted.at("/expires_in").as_u64().unwrap_or(600).min(3600);
         let renew = Instant::now() + Duration::from_secs(lifetime) / 2;
-        *self.token.lock().await = Some((token.clone(), renew));
+        *self.token.lock() = Some((token.clone(), renew));
         Ok(token)
     }
 }

@@ -124,6 +124,25 @@ impl Layout {
         names.next().filter(|_| !balancer.is_internal())
     }
 
+    /// Forwards a port of the API server's public address to a control-plane machine.
+    pub fn ssh_rule(&self, machine: &str, index: usize) -> Option<Resource> {
+        self.api_address()?;
+        let balancer = &self.spec.network.api_server_lb;
+        let frontend = &balancer.frontends.first()?.name;
+        let frontend = self.balancer_part(balancer, "frontendIPConfigurations", frontend);
+        let body = json!({"properties": {
+            "protocol": "Tcp",
+            "frontendPort": if index == 0 { 22 } else { 2200 + index },
+            "backendPort": 22,
+            "frontendIPConfiguration": frontend,
+        }});
+        let balancer = self.id("Network/loadBalancers", &balancer.name);
+        Some(Resource {
+            id: format!("{balancer}/inboundNatRules/{machine}"),
+            body,
+        })
+    }
+
     pub fn balancer_addresses(&self) -> Vec<Resource> {
         let ClusterSpec {
             subscription,
@@ -237,7 +256,8 @@ impl Layout {
                     "subnet": reference(subnet.clone()),
                 }),
                 Some(name) => {
-                    json!({"publicIPAddress": reference(self.id("Network/publicIPAddresses", name))})
+                    let address = self.id("Network/publicIPAddresses", name);
+                    json!({"publicIPAddress": reference(address)})
                 }
                 None => continue,
             };

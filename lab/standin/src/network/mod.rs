@@ -108,7 +108,12 @@ impl Cloud {
     pub async fn delete(&self) -> anyhow::Result<()> {
         for name in self.layout.groups() {
             let id = self.layout.group_id(name);
-            match self.arm.get(&id).await? {
+            let group = match self.arm.get(&id).await {
+                // A principal that cannot sign in has created nothing.
+                Err(_) if !self.arm.has_signed_in() => return Ok(()),
+                group => group?,
+            };
+            match group {
                 Some(group) if self.layout.owns(&group) => self.arm.delete(&id).await?,
                 Some(_) => self.delete_from(&id).await?,
                 None => {}

@@ -33,7 +33,13 @@ pub fn condition(name: &str, problem: Option<&Problem>) -> Value {
             reason,
             message,
         }) => {
-            json!({"type": name, "status": "False", "severity": severity, "reason": reason, "message": message})
+            json!({
+                "type": name,
+                "status": "False",
+                "severity": severity,
+                "reason": reason,
+                "message": message,
+            })
         }
     }
 }
@@ -177,11 +183,12 @@ impl<'a> Census<'a> {
         let ready = condition("Ready", self.problem.as_ref());
         let status = if self.group.is_control_plane() {
             let initialized = self.progress.control_plane_initialized;
+            let init = unless(initialized, "kubeadm init");
             json!({
                 "initialized": initialized,
                 "ready": self.ready > 0,
                 "version": initialized.then(|| self.group.version()),
-                "conditions": [ready, condition("Available", unless(initialized, "kubeadm init").as_ref())],
+                "conditions": [ready, condition("Available", init.as_ref())],
             })
         } else {
             json!({
@@ -274,7 +281,11 @@ impl<'a> Census<'a> {
         if objects.get(key.kind, &key.name).is_some() {
             let conditions =
                 ["Ready", "ScaleSetRunning"].map(|name| condition(name, scale_set.as_ref()));
-            let status = json!({"ready": scale_set.is_none(), "replicas": self.members.len(), "conditions": conditions});
+            let status = json!({
+                "ready": scale_set.is_none(),
+                "replicas": self.members.len(),
+                "conditions": conditions,
+            });
             updates.push(Update { key, spec, status });
         }
         updates
