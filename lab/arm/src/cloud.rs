@@ -133,3 +133,6 @@ impl Cloud {
         });
     }
 }
+
+#[cfg(test)]
+mod tests;

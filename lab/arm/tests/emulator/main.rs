@@ -1,0 +1,16 @@
+//! The emulator, through a real HTTPS client.
+
+// Helpers outside `#[test]` functions fail their test by unwrapping too.
+#![allow(clippy::unwrap_used)]
+
+mod access;
+mod bodies;
+mod catalog;
+mod client;
+mod deletes;
+mod derived;
+mod faults;
+mod machines;
+mod protocol;
+mod scale_sets;
+mod validation;
