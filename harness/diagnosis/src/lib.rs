@@ -1,1 +1,49 @@
 //! Finds the cause of a failure in logs and collected state.
+//!
+//! Log entries are matched against [`Signatures`]. Where a run collected ARM and Kubernetes state,
+//! that state decides between causes that share an error, and shows where a packet stopped.
+
+mod azure_error;
+mod classify;
+mod failure;
+mod finding;
+mod folder;
+mod log;
+mod scope;
+mod signatures;
+mod state;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use kubetrial_model::text::InputError;
+
+pub use classify::{Verdict, classify};
+pub use failure::{Failure, explain_failure};
+pub use finding::{Blame, Candidate, Confidence, Evidence, Finding};
+pub use signatures::Signatures;
+
+/// Diagnoses a log, gzipped or not, or an artifacts folder of kubetrial or of CAPZ.
+/// The likeliest cause comes first, and a healthy log gives none.
+pub fn explain(path: &Path, signatures: &Signatures) -> Result<Vec<Finding>, InputError> {
+    if path.is_dir() {
+        return folder::explain(path, signatures);
+    }
+    let name = path.display().to_string();
+    let file = File::open(path)
+        .map_err(|error| InputError::new(&name, None, format!("cannot read it: {error}")))?;
+    explain_reader(&name, file, signatures)
+}
+
+/// Diagnoses a log as it streams by, in bounded memory. Evidence calls it `name`.
+pub fn explain_reader(
+    name: &str,
+    reader: impl Read,
+    signatures: &Signatures,
+) -> Result<Vec<Finding>, InputError> {
+    let mut tally = log::Tally::new(signatures);
+    log::LogReader::new(signatures)
+        .read(name, reader, |entry, seen| tally.add(name, entry, seen))?;
+    Ok(tally.findings())
+}

@@ -1,0 +1,111 @@
+# The harness's own checks. A failure names one, and its message holds the particulars.
+version: 1
+signatures:
+  - id: node-address-family
+    check: node-address-family
+    blame: capz
+    summary: Nodes lack an address of one of the cluster's IP families, because their NICs have no ipConfiguration for it
+    next_step: CAPZ 1.7 gives scale sets only IPv4, and 1.9 does not have that bug. Upgrade, and check that the nodes' subnet has an IPv6 range.
+  - id: scale-set-patch-loop
+    check: scale-set-settles
+    blame: capz
+    summary: CAPZ keeps PATCHing a scale set that nobody changed, so it never settles
+    next_step: Compare two of its writes. A model that differs on every pass, as when a new Windows password is made each time, needs a CAPZ upgrade.
+  - id: nodes-without-instances
+    check: nodes-match-instances
+    blame: capz
+    summary: The Nodes do not match the scale set's instances. An overprovisioned scale set starts spares, which join before Azure deletes them
+    next_step: Check az vmss show --query overprovision. CAPZ must create scale sets with it off. Delete the leftover Nodes.
+  - id: wrong-provider-id
+    check: provider-id
+    blame: cloud-provider
+    summary: A Node's providerID does not name its machine
+    next_step: Read the log of cloud-node-manager on that Node, and compare the id with the pool's providerIDList.
+  - id: leaked-by-cluster
+    check: leak
+    with: [resource group]
+    unless: [Service]
+    symptom: true
+    blame: capz
+    summary: Azure still holds resources of the deleted cluster
+    next_step: Look for a failed delete in CAPZ's log, and run kubetrial sweep.
+  - id: leak
+    check: leak
+    symptom: true
+    blame: cloud-provider
+    summary: Azure still holds resources of a deleted Service
+    next_step: Look for the Service's name in the provider's log to see where its cleanup stopped.
+  - id: user-ip-deleted
+    check: user-ip-deleted
+    blame: cloud-provider
+    summary: The provider deleted the user's own public IP along with the Service
+    next_step: Releases up to 1.21.0 take an untagged IP for their own. Upgrade; 1.21.2 does not.
+  - id: capacity-overwritten
+    check: capacity-overwritten
+    blame: cloud-provider
+    summary: The provider wrote a cached sku.capacity back to the scale set, which deleted its new instances
+    next_step: Releases up to 1.21.0 send the whole cached model when they add a pool. Upgrade; 1.21.2 does not.
+  - id: foreign-change
+    check: foreign-change
+    blame: cloud-provider
+    summary: The provider changed or deleted something that the Service does not own
+    next_step: Confirm the caller in the activity log, and try a later provider release.
+  - id: failed-state
+    check: failed-state
+    symptom: true
+    blame: azure
+    summary: An Azure resource is in a Failed state
+    next_step: Find its failed operation in the activity log. Writing it again unchanged (az resource update --ids ID) often repairs it.
+  - id: capz-crash
+    check: controller-crash
+    with: [capz-controller-manager|capz-system]
+    blame: capz
+    summary: CAPZ's controller crashed
+    next_step: Read the end of its previous log, under clusters/bootstrap/logs.
+  - id: controller-crash
+    check: controller-crash
+    with: [cloud-controller-manager|kube-controller-manager|cloud-node-manager]
+    symptom: true
+    blame: cloud-provider
+    summary: The provider's controller crashed
+    next_step: Read the end of the container's previous log, beside its current one.
+  - id: other-crash
+    check: controller-crash
+    blame: unknown
+    summary: A controller crashed
+    next_step: Read the end of the container's previous log, beside its current one.
+  - id: wiring
+    check: wiring
+    symptom: true
+    blame: cloud-provider
+    summary: The load balancer in Azure does not match the Service
+    next_step: Compare the Service in kubernetes.json with the load balancer in arm.json.
+  - id: pool-membership
+    check: pool-membership
+    symptom: true
+    blame: cloud-provider
+    summary: The backend pool does not hold exactly the Nodes that it should
+    next_step: Compare the pool in arm.json with the Nodes and their labels in kubernetes.json, and try a later provider release.
+  - id: resync
+    check: resync
+    symptom: true
+    blame: cloud-provider
+    summary: The provider did not leave Azure alone when it reconciled an unchanged Service
+    next_step: Find the write in the activity log, and in the provider's log what it took to be different.
+  - id: unreachable
+    check: unreachable
+    confidence: guess
+    symptom: true
+    blame: unknown
+    summary: The Service does not answer, and the collected state shows no broken hop
+    next_step: Look at what the state does not show, that is kube-proxy, the CNI, network policies and the client's own route.
+  - id: image-mismatch
+    check: image-mismatch
+    blame: config
+    summary: The cluster does not run the image that was asked for
+    next_step: Check that the template passes the image's variables on to the add-on, and that the nodes can pull it.
+  - id: unsupported
+    check: unsupported
+    blame: config
+    summary: The cluster needs something that this target cannot provide
+    next_step: Change the template or the flags, or run it on another target.

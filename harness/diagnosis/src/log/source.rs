@@ -1,0 +1,71 @@
+//! Undoes a log's compression and encoding.
+
+use std::io::{self, Cursor, ErrorKind, Read};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+use kubetrial_model::text;
+
+const GZIP: &[u8] = b"\x1f\x8b";
+/// A browser that saves a compressed log from Prow may compress it once more.
+const MAX_GZIP_LAYERS: usize = 2;
+const UNSUPPORTED: &[(&[u8], &str)] = &[
+    (GZIP, "gzip"),
+    (b"PK\x03\x04", "zip"),
+    (b"\x28\xb5\x2f\xfd", "zstd"),
+    (b"\xfd7zXZ", "xz"),
+    (b"BZh9", "bzip2"),
+];
+
+/// The bytes of the log, as UTF-8 that may hold invalid sequences.
+pub(super) fn open<'a>(reader: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let mut reader: Box<dyn Read + 'a> = Box::new(reader);
+    let mut layers = 0;
+    loop {
+        let mut head = vec![0; 512];
+        let length = fill(&mut reader, &mut head)?;
+        head.truncate(length);
+        if head.starts_with(GZIP) && layers < MAX_GZIP_LAYERS {
+            reader = Box::new(MultiGzDecoder::new(Cursor::new(head).chain(reader)));
+            layers += 1;
+            continue;
+        }
+        if let Some((_, format)) = UNSUPPORTED
+            .iter()
+            .find(|(magic, _)| head.starts_with(magic))
+        {
+            return Err(io::Error::other(format!(
+                "this is a {format} archive; unpack it first"
+            )));
+        }
+        if head.is_empty() && layers > 0 {
+            return Err(io::Error::other("the gzip stream is empty or cut short"));
+        }
+        let (encoding, mark) = text::encoding_of(&head);
+        let rest = Cursor::new(head.split_off(mark)).chain(reader);
+        return Ok(if encoding == encoding_rs::UTF_8 {
+            Box::new(rest)
+        } else {
+            Box::new(
+                DecodeReaderBytesBuilder::new()
+                    .encoding(Some(encoding))
+                    .build(rest),
+            )
+        });
+    }
+}
+
+/// Reads until `buffer` is full or the log ends. A gzip stream that was cut short just ends.
+pub(super) fn fill(reader: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
+    let mut length = 0;
+    while length < buffer.len() {
+        match reader.read(&mut buffer[length..]) {
+            Ok(0) => break,
+            Ok(read) => length += read,
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => break,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(length)
+}

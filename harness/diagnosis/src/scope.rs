@@ -1,0 +1,208 @@
+//! Sorts log entries by whose they are, since tests and clusters share their controllers.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use memchr::memmem;
+use regex::Regex;
+
+use crate::azure_error::pattern;
+use crate::folder::{files_in, is_log, read_status, relative};
+use crate::log::{Entry, LogReader, Observation, Ranked, Tally, line};
+use crate::state::JsonFile;
+use crate::{Failure, Finding, Signatures};
+
+/// Allows for clocks that differ, and for times given in whole seconds.
+const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(2);
+
+static TIME: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?:^|^\[[\w./-]+\] |"(?:eventTimestamp|time|ts)": ?")(\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d))|"ts": ?(\d{10})"#,
+    )
+});
+
+/// What the logs hold about one failure.
+pub(crate) struct Logged {
+    /// From entries that name the failed test's namespace, or the failed cluster.
+    pub own: Vec<Ranked>,
+    /// From entries of its time span that name nobody, unless a neighbour had the same error.
+    pub shared: Vec<Finding>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Log {
+    /// The failure's own events.
+    Own,
+    Management,
+    Workload,
+    /// Boot and activity logs.
+    Azure,
+}
+
+struct Sorter<'a> {
+    failure: &'a Failure,
+    /// `None` if the cluster itself failed.
+    test_namespace: Option<&'a str>,
+    span: Option<(Timestamp, Timestamp)>,
+    own: Tally<'a>,
+    shared: Tally<'a>,
+    neighbours: HashSet<(String, Option<String>)>,
+    signatures: &'a Signatures,
+}
+
+pub(crate) fn read_logs(
+    artifacts: &Path,
+    folder: &Path,
+    failure: &Failure,
+    record: &JsonFile,
+    signatures: &Signatures,
+) -> Logged {
+    let mut reader = LogReader::new(signatures);
+    let mut sorter = Sorter {
+        failure,
+        test_namespace: failure
+            .namespace
+            .as_deref()
+            .filter(|namespace| *namespace != failure.cluster),
+        span: failure.started.parse().ok().zip(failure.ended.parse().ok()),
+        own: Tally::new(signatures),
+        shared: Tally::new(signatures),
+        neighbours: HashSet::new(),
+        signatures,
+    };
+    let management = artifacts.join("clusters/bootstrap");
+    let resources = management.join("resources").join(&failure.cluster);
+    let workload = folder.ancestors().nth(2).unwrap_or(folder);
+    let mut logs = vec![(Log::Own, folder.join("events.log"))];
+    for path in files_in(workload)
+        .into_iter()
+        .filter(|path| !path.starts_with(workload.join("failures")))
+    {
+        let from_azure =
+            path.ends_with("boot.log") || path.starts_with(workload.join("azure-activity-logs"));
+        logs.push((
+            if from_azure {
+                Log::Azure
+            } else {
+                Log::Workload
+            },
+            path,
+        ));
+    }
+    logs.extend(
+        files_in(&management.join("logs"))
+            .into_iter()
+            .map(|path| (Log::Management, path)),
+    );
+    logs.push((Log::Management, resources.join("events.log")));
+    for (log, path) in logs.into_iter().filter(|(_, path)| is_log(path)) {
+        let name = relative(artifacts, &path);
+        // Evidence is collected from a cluster in trouble, so any file may be missing or damaged.
+        if let Ok(file) = File::open(&path) {
+            reader
+                .read(&name, file, |entry, seen| {
+                    sorter.sort(log, &name, entry, seen)
+                })
+                .ok();
+        }
+        sorter.own.end_file();
+        sorter.shared.end_file();
+    }
+    if sorter.test_namespace.is_none() {
+        for path in files_in(&resources).iter().filter(|path| {
+            path.extension()
+                .is_some_and(|extension| extension == "yaml")
+        }) {
+            read_status(
+                &relative(artifacts, path),
+                path,
+                &mut reader,
+                &mut sorter.own,
+            )
+            .ok();
+        }
+    }
+    if let Some(seen) = reader
+        .observe(failure.message.as_bytes())
+        .filter(|seen| seen.error.is_some())
+    {
+        sorter
+            .own
+            .add_with(&seen, |focus| record.evidence_near("\"message\"", focus));
+    }
+    let mut shared = sorter.shared.findings();
+    shared.retain(|finding| {
+        !sorter
+            .neighbours
+            .contains(&(finding.id.clone(), finding.code.clone()))
+    });
+    Logged {
+        own: sorter.own.ranked(),
+        shared,
+    }
+}
+
+impl Sorter<'_> {
+    fn sort(&mut self, log: Log, file: &str, entry: Entry, seen: &Observation) {
+        let tally = match (log, self.test_namespace) {
+            (Log::Own, _) => &mut self.own,
+            (Log::Management, _) if !names(entry.bytes, &self.failure.cluster) => return,
+            (Log::Workload, Some(namespace)) if names(entry.bytes, namespace) => &mut self.own,
+            (Log::Workload, _)
+                if seen
+                    .namespace
+                    .as_deref()
+                    .is_some_and(|namespace| namespace != "kube-system") =>
+            {
+                if let Some(error) = &seen.error {
+                    self.neighbours.insert((
+                        self.signatures.get(error.index).id.clone(),
+                        error.code.clone(),
+                    ));
+                }
+                return;
+            }
+            (Log::Management | Log::Azure, None) if self.in_span(entry.bytes) != Some(false) => {
+                &mut self.own
+            }
+            _ if self.in_span(entry.bytes) == Some(true) => &mut self.shared,
+            _ => return,
+        };
+        tally.add(file, entry, seen);
+    }
+
+    /// `None` if the entry or the failure has no time.
+    fn in_span(&self, entry: &[u8]) -> Option<bool> {
+        let (started, ended) = self.span?;
+        let within = |time: Timestamp| {
+            started.duration_since(time) <= CLOCK_SLACK && time.duration_since(ended) <= CLOCK_SLACK
+        };
+        let text = line::plain(entry);
+        let stamped = TIME.captures(&text).and_then(|time| match time.get(1) {
+            Some(stamp) => stamp.as_str().parse().ok(),
+            None => Timestamp::from_second(time.get(2)?.as_str().parse().ok()?).ok(),
+        });
+        if let Some(time) = stamped {
+            return Some(within(time));
+        }
+        // klog gives no year and no zone. Controllers run in UTC.
+        let stamp = std::str::from_utf8(line::klog(entry)?.get(1..14)?).ok()?;
+        let in_year_of = |time: Timestamp| {
+            let dated = format!("{} {stamp} +0000", time.to_zoned(TimeZone::UTC).year());
+            Timestamp::strptime("%Y %m%d %H:%M:%S %z", dated).is_ok_and(within)
+        };
+        Some(in_year_of(started) || in_year_of(ended))
+    }
+}
+
+/// Whether `name` occurs whole, and not as part of a longer name.
+fn names(entry: &[u8], name: &str) -> bool {
+    let in_name =
+        |byte: Option<&u8>| byte.is_some_and(|byte| byte.is_ascii_alphanumeric() || *byte == b'-');
+    memmem::find_iter(entry, name)
+        .any(|at| !in_name(entry[..at].last()) && !in_name(entry.get(at + name.len())))
+}
