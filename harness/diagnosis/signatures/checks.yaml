@@ -36,12 +36,14 @@ signatures:
     summary: Azure still holds resources of a deleted Service
     next_step: Look for the Service's name in the provider's log to see where its cleanup stopped.
   - id: user-ip-deleted
-    check: user-ip-deleted
+    check: foreign-change
+    with: [public IP|publicIPAddresses, delete|gone|no longer]
     blame: cloud-provider
     summary: The provider deleted the user's own public IP along with the Service
     next_step: Releases up to 1.21.0 take an untagged IP for their own. Upgrade; 1.21.2 does not.
   - id: capacity-overwritten
-    check: capacity-overwritten
+    check: foreign-change
+    with: [capacity]
     blame: cloud-provider
     summary: The provider wrote a cached sku.capacity back to the scale set, which deleted its new instances
     next_step: Releases up to 1.21.0 send the whole cached model when they add a pool. Upgrade; 1.21.2 does not.

@@ -24,6 +24,15 @@ signatures:
         command: kubectl get nodes -o custom-columns=NAME:.metadata.name,VM:.spec.providerID; az vm list -g GROUP --query '[].id'; az vmss list-instances -g GROUP -n SCALE_SET --query '[].id'
       - summary: vmType is not vmss, or resourceGroup is wrong, so the provider looks in the wrong place. If so, a control-plane node shows it.
         command: grep -E 'vmType|"resourceGroup"' /etc/kubernetes/azure.json
+  # The failed update leaves the pool attached, so the next two errors may follow this one.
+  - id: stale-load-balancer-reference
+    codes: [NotFound]
+    with: [/loadBalancers/, failed to delete load balancer|VMSS|ScaleSet|scale set|EnsureBackendPoolDeleted|EnsureHostsInPool]
+    unless: [InvalidResourceReference, "RESPONSE 404"]
+    errors_only: true
+    blame: azure
+    summary: Azure fails a scale-set update over a load balancer that was deleted earlier
+    next_step: If az vmss show no longer mentions that load balancer, open an Azure support case with the operation's id. To go on, replace the scale set.
   - id: ipv6-pool-not-detached
     codes: [LoadBalancerInUseByVirtualMachineScaleSet]
     with: ["-IPv6 are in use|-IPv6,"]
@@ -41,13 +50,6 @@ signatures:
     summary: The load balancer or its pool cannot be deleted, because the provider left the pool attached to a scale set
     next_step: Remove the pool from the scale set with az vmss update, and update its instances.
     candidates: *holders
-  - id: stale-load-balancer-reference
-    codes: [NotFound]
-    with: [/loadBalancers/, failed to delete load balancer|VMSS|ScaleSet|scale set|EnsureBackendPoolDeleted|EnsureHostsInPool]
-    unless: [InvalidResourceReference, "RESPONSE 404", "HTTPStatusCode: 404", "StatusCode=404"]
-    blame: azure
-    summary: Azure fails a scale-set update over a load balancer that was deleted earlier
-    next_step: If az vmss show no longer mentions that load balancer, open an Azure support case with the operation's id. To go on, replace the scale set.
   - id: duplicate-load-balancing-rule
     codes: ["RulesUseSame*", "RulesOfSameLoadBalancerTypeUseSame*"]
     blame: cloud-provider

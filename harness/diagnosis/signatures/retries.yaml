@@ -25,7 +25,7 @@ signatures:
     next_step: This passes by itself. If it lasts, the activity log shows who else writes the resource.
   - id: throttled
     codes: ["*TooManyRequests*", "*Throttled", "*Throttling*", "*RateLimitExceeded", "*RequestLimitExceeded", "*RequestsLimitExceeded"]
-    text: [too many requests have been received, azure cloud provider throttled, "HTTPStatusCode: 429", StatusCode=429, RESPONSE 429]
+    text: [too many requests have been received, azure cloud provider throttled, "HTTPStatusCode: 429", "request: StatusCode=429", "RESPONSE 429:"]
     unless: [RetryableError]
     transient: true
     until_success: true
@@ -33,7 +33,7 @@ signatures:
     summary: Azure throttles the subscription's requests
     next_step: Find who spends the budget that the error names. Turn on cloudProviderBackoff and cloudProviderRateLimit, run fewer clusters in the subscription, or upgrade a provider that reads instances one by one.
   - id: client-rate-limit
-    text: [azure cloud provider rate limited, azure - cloud provider rate limited, rate limit reached]
+    text: [azure cloud provider rate limited, azure - cloud provider rate limited]
     transient: true
     until_success: true
     blame: config
@@ -51,7 +51,7 @@ signatures:
     next_step: A retry gets through, at the cost of a delay. If it never does, restart or upgrade the provider.
   - id: etag-conflict
     codes: ["PreconditionFailed*"]
-    text: ["HTTPStatusCode: 412", StatusCode=412, RESPONSE 412]
+    text: ["HTTPStatusCode: 412", "request: StatusCode=412", "RESPONSE 412:"]
     transient: true
     until_success: true
     blame: cloud-provider
@@ -59,7 +59,7 @@ signatures:
     next_step: A retry normally gets through. If none does, restart the provider to drop its cache, and look for another writer in the activity log.
   - id: azure-internal-error
     codes: [InternalServerError, InternalError, "InternalExecutionError", InternalOperationError, NetworkingInternalOperationError, InternalDiskManagementError, ServiceUnavailable, ServerTimeout, GatewayTimeout, GatewayError, BadGateway, RetryableError]
-    text: ["HTTPStatusCode: 50", StatusCode=50, RESPONSE 50]
+    text: ["HTTPStatusCode: 50", "request: StatusCode=50", "RESPONSE 500:", "RESPONSE 502:", "RESPONSE 503:", "RESPONSE 504:"]
     transient: true
     until_success: true
     blame: azure

@@ -9,7 +9,7 @@ use crate::azure_error::shorten;
 use crate::log::line;
 use crate::scope::{self, Logged};
 use crate::state::{JsonFile, State};
-use crate::{Confidence, Finding, Signatures};
+use crate::{Finding, Signatures};
 
 /// What the harness knows of a failure: `failure.json` in its evidence folder.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,15 +80,12 @@ pub fn explain_failure(artifacts: &Path, failure: &Path, signatures: &Signatures
         0
     };
     logged.splice(place..place, checked);
-    let mut rest: Vec<Finding> = doubtful
-        .into_iter()
-        .map(|ranked| ranked.finding)
-        .chain(shared)
-        .collect();
-    rest.sort_by_key(|finding| finding.confidence == Confidence::Guess);
+    let mut rest: Vec<_> = doubtful.into_iter().chain(shared).collect();
+    rest.sort_by_key(|ranked| !ranked.decisive);
+    logged.extend(rest.into_iter().map(|ranked| ranked.finding));
 
     let mut findings: Vec<Finding> = Vec::new();
-    for mut finding in logged.into_iter().chain(rest) {
+    for mut finding in logged {
         if let Some(state) = &state {
             state.refine(&mut finding);
         }

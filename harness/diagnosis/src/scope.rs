@@ -14,7 +14,7 @@ use crate::azure_error::pattern;
 use crate::folder::{files_in, is_log, read_status, relative};
 use crate::log::{Entry, LogReader, Observation, Ranked, Tally, line};
 use crate::state::JsonFile;
-use crate::{Failure, Finding, Signatures};
+use crate::{Failure, Signatures};
 
 /// Allows for clocks that differ, and for times given in whole seconds.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(2);
@@ -30,7 +30,7 @@ pub(crate) struct Logged {
     /// From entries that name the failed test's namespace, or the failed cluster.
     pub own: Vec<Ranked>,
     /// From entries of its time span that name nobody, unless a neighbour had the same error.
-    pub shared: Vec<Finding>,
+    pub shared: Vec<Ranked>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,7 +50,8 @@ struct Sorter<'a> {
     span: Option<(Timestamp, Timestamp)>,
     own: Tally<'a>,
     shared: Tally<'a>,
-    neighbours: HashSet<(String, Option<String>)>,
+    /// The codes of other tests' errors, or for lack of one, their signatures' ids.
+    neighbours: HashSet<String>,
     signatures: &'a Signatures,
 }
 
@@ -134,11 +135,11 @@ pub(crate) fn read_logs(
             .own
             .add_with(&seen, |focus| record.evidence_near("\"message\"", focus));
     }
-    let mut shared = sorter.shared.findings();
-    shared.retain(|finding| {
+    let mut shared = sorter.shared.ranked();
+    shared.retain(|Ranked { finding, .. }| {
         !sorter
             .neighbours
-            .contains(&(finding.id.clone(), finding.code.clone()))
+            .contains(finding.code.as_ref().unwrap_or(&finding.id))
     });
     Logged {
         own: sorter.own.ranked(),
@@ -148,6 +149,14 @@ pub(crate) fn read_logs(
 
 impl Sorter<'_> {
     fn sort(&mut self, log: Log, file: &str, entry: Entry, seen: &Observation) {
+        // Anyone's success shows that an error which names nobody has passed.
+        if log == Log::Workload
+            && seen.error.is_none()
+            && seen.namespace.is_some()
+            && self.in_span(entry.bytes) == Some(true)
+        {
+            self.shared.add(file, entry, seen);
+        }
         let tally = match (log, self.test_namespace) {
             (Log::Own, _) => &mut self.own,
             (Log::Management, _) if !names(entry.bytes, &self.failure.cluster) => return,
@@ -159,10 +168,9 @@ impl Sorter<'_> {
                     .is_some_and(|namespace| namespace != "kube-system") =>
             {
                 if let Some(error) = &seen.error {
-                    self.neighbours.insert((
-                        self.signatures.get(error.index).id.clone(),
-                        error.code.clone(),
-                    ));
+                    let id = &self.signatures.get(error.index).id;
+                    self.neighbours
+                        .insert(error.code.as_ref().unwrap_or(id).clone());
                 }
                 return;
             }

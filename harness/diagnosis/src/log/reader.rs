@@ -18,7 +18,8 @@ const MEMORY: usize = 8 << 20;
 
 static SUBJECT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r#"(?:[sS]ervice[ (=/]"?|object"?[=:]"?|LoadBalancer\()([a-z0-9-]+)/([a-z0-9-]+)"#,
+        r#"(?:[sS]ervice[ (=/]"?|object"?[=:]"?|(?:LoadBalancer|Pool|PoolDeleted|ensure)\()([a-z0-9-]+)/([a-z0-9-]+)"#,
+        r"| [A-Z]\w+/([a-z0-9-]+)/([a-z0-9.-]+) x\d",
         r#"|Namespace:"([a-z0-9-]+)", Name:"([a-z0-9-]+)""#,
         r#"|(?: service/|\bname"?="|"object":\{"name":")([a-z0-9-]+)"#,
     ))

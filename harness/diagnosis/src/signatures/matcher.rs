@@ -1,6 +1,5 @@
 //! Signatures compiled into three sieves, each slower and finer than the one before.
 
-use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -40,21 +39,10 @@ const TRIGGERS: &[&str] = &[
     "Succeeded",
     "has completed",
 ];
-/// What every labelled Azure code or HTTP status comes with.
-const ERROR_MARKS: &[&str] = &[
-    "code",
-    "AADSTS",
-    "RESPONSE 4",
-    "RESPONSE 5",
-    "status 4",
-    "status 5",
-    "status=",
-    "HTTP 4",
-    "HTTP 5",
-    "ERROR: (",
-];
+/// What every labelled Azure code comes with.
+const ERROR_MARKS: &[&str] = &["code", "AADSTS", "ERROR: (", ") with error: "];
 /// A known code this long is recognised without a label.
-const BARE_CODE: usize = 16;
+const BARE_CODE: usize = 12;
 
 /// The signature that an entry matched.
 pub(crate) struct Match {
@@ -110,9 +98,11 @@ impl Matcher {
             unless: signature.unless.iter().map(|phrase| id(phrase)).collect(),
         });
         let rules = rules.collect();
+        // Kubernetes has reasons of the same names as the transient codes.
         let codes = || {
             signatures
                 .iter()
+                .filter(|signature| !signature.transient)
                 .flat_map(|signature| &signature.codes)
                 .filter(|code| code.len() >= BARE_CODE && !code.contains('*'))
         };
@@ -169,7 +159,6 @@ impl Matcher {
                 error = AzureError::bare(text, &text[at.clone()], at.end);
             }
         }
-        let statuses = LazyCell::new(|| azure_error::statuses(text));
         let (index, phrase) = signatures.iter().zip(&self.rules).enumerate().find_map(
             |(index, (signature, rule))| {
                 if signature.check.is_some()
@@ -185,11 +174,7 @@ impl Matcher {
                             .codes
                             .iter()
                             .any(|wanted| code_matches(wanted, code))
-                    })
-                    || signature
-                        .statuses
-                        .iter()
-                        .any(|status| statuses.contains(status));
+                    });
                 matches.then_some((index, phrase))
             },
         )?;

@@ -30,7 +30,6 @@ pub(crate) struct Signature {
     pub candidates: Vec<Candidate>,
     pub codes: Vec<String>,
     pub text: Vec<String>,
-    pub statuses: Vec<u16>,
     pub check: Option<String>,
     pub with: Vec<String>,
     pub unless: Vec<String>,
@@ -111,12 +110,8 @@ impl Signature {
             Some("it needs an `id`")
         } else if !self.ignore && (self.summary.is_empty() || self.next_step.is_empty()) {
             Some("it needs a `summary` and a `next_step`")
-        } else if self.codes.is_empty()
-            && self.text.is_empty()
-            && self.statuses.is_empty()
-            && self.check.is_none()
-        {
-            Some("it needs `codes`, `text`, `statuses` or `check` to match on")
+        } else if self.codes.is_empty() && self.text.is_empty() && self.check.is_none() {
+            Some("it needs `codes`, `text` or `check` to match on")
         } else if self
             .codes
             .iter()
