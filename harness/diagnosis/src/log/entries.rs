@@ -29,14 +29,15 @@ pub(super) fn scan(
     let mut buffer = vec![0; BUFFER];
     let (mut carried, mut line, mut in_long_line) = (0, 1, false);
     loop {
-        let length = carried + source::fill(&mut reader, &mut buffer[carried..])?;
+        let filled = carried + source::fill(&mut reader, &mut buffer[carried..])?;
+        let length = source::tidy(&mut buffer[..filled]);
         let start = if in_long_line {
             memchr(b'\n', &buffer[..length]).unwrap_or(length)
         } else {
             0
         };
         let text = &buffer[start..length];
-        if length < BUFFER {
+        if filled < BUFFER {
             scan_block(text, line, triggers, &mut visit);
             return Ok(());
         }

@@ -5,6 +5,7 @@ use std::io::{self, Cursor, ErrorKind, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use kubetrial_model::text;
+use memchr::{memchr, memmem};
 
 const GZIP: &[u8] = b"\x1f\x8b";
 /// A browser that saves a compressed log from Prow may compress it once more.
@@ -68,4 +69,22 @@ pub(super) fn fill(reader: &mut impl Read, buffer: &mut [u8]) -> io::Result<usiz
         }
     }
     Ok(length)
+}
+
+/// Undoes what pasting does to a log: no-break spaces, and `\r` for a line's end. Returns the new length.
+pub(super) fn tidy(text: &mut [u8]) -> usize {
+    const NO_BREAK_SPACE: &[u8] = "\u{a0}".as_bytes();
+    // Beside `\n`, a `\r` is a progress bar's, and editors count no line for it.
+    if let (None, [body @ .., _]) = (memchr(b'\n', text), &mut *text) {
+        body.iter_mut()
+            .filter(|byte| **byte == b'\r')
+            .for_each(|byte| *byte = b'\n');
+    }
+    let spaces: Vec<usize> = memmem::find_iter(text, NO_BREAK_SPACE).collect();
+    for (dropped, &at) in spaces.iter().enumerate() {
+        let next = spaces.get(dropped + 1).map_or(text.len(), |next| *next);
+        text[at - dropped] = b' ';
+        text.copy_within(at + NO_BREAK_SPACE.len()..next, at - dropped + 1);
+    }
+    text.len() - spaces.len()
 }

@@ -82,6 +82,8 @@ fn a_log_means_the_same_however_it_was_saved() {
         prefixed(b"\x1b[36m2025-06-01T12:00:05+02:00\x1b[0m stderr F ", b""),
         prefixed(b"Jun 01 10:00:05 host kube-controller-manager[77]: ", b""),
         prefixed(b"    ", b""),
+        log.replace('\n', "\r").into_bytes(),
+        log.replace(' ', "\u{a0}").into_bytes(),
         marked.clone().into_bytes(),
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         log.encode_utf16().flat_map(u16::to_be_bytes).collect(),
