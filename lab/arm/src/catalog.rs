@@ -67,19 +67,33 @@ pub fn locations(cloud: &Cloud) -> Reply {
     Reply::ok(json!({"value": Value::from_iter(all_locations(cloud).into_iter().map(describe))}))
 }
 
-/// A resource provider, from which the cloud provider reads its location's zones.
+/// The resource providers, each with its types that have zones.
+const PROVIDERS: [(&str, &[&str]); 5] = [
+    ("Microsoft.Authorization", &[]),
+    (
+        "Microsoft.Compute",
+        &["virtualMachines", "virtualMachineScaleSets"],
+    ),
+    ("Microsoft.Insights", &[]),
+    ("Microsoft.ManagedIdentity", &[]),
+    ("Microsoft.Network", &["publicIPAddresses", "natGateways"]),
+];
+
+/// One page, since the cloud provider, which reads its zones here, looks at no other.
+pub fn providers(cloud: &Cloud) -> Reply {
+    let all = PROVIDERS.map(|provider| describe_provider(cloud, provider));
+    Reply::ok(json!({"value": all}))
+}
+
 pub fn provider(cloud: &Cloud, request: &Request, namespace: &str) -> Result<Reply> {
-    let (namespace, types): (_, &[&str]) = match namespace {
-        "microsoft.compute" => (
-            "Microsoft.Compute",
-            &["virtualMachines", "virtualMachineScaleSets"],
-        ),
-        "microsoft.network" => ("Microsoft.Network", &["publicIPAddresses", "natGateways"]),
-        "microsoft.authorization" => ("Microsoft.Authorization", &[]),
-        "microsoft.insights" => ("Microsoft.Insights", &[]),
-        "microsoft.managedidentity" => ("Microsoft.ManagedIdentity", &[]),
-        _ => return request.unknown_route(),
-    };
+    let mut providers = PROVIDERS.into_iter();
+    match providers.find(|(name, _)| name.eq_ignore_ascii_case(namespace)) {
+        Some(provider) => Ok(Reply::ok(describe_provider(cloud, provider))),
+        None => request.unknown_route(),
+    }
+}
+
+fn describe_provider(cloud: &Cloud, (namespace, types): (&str, &[&str])) -> Value {
     let locations = all_locations(cloud);
     let mappings = locations
         .iter()
@@ -87,10 +101,10 @@ pub fn provider(cloud: &Cloud, request: &Request, namespace: &str) -> Result<Rep
     let mappings: Value = mappings.collect();
     let describe =
         |name| json!({"resourceType": name, "locations": locations, "zoneMappings": mappings});
-    Ok(Reply::ok(json!({
+    json!({
         "id": format!("/subscriptions/{}/providers/{namespace}", cloud.subscription),
         "namespace": namespace,
         "registrationState": "Registered",
         "resourceTypes": Value::from_iter(types.iter().map(describe)),
-    })))
+    })
 }

@@ -109,6 +109,7 @@ impl Cloud {
             ["microsoft.insights", "eventtypes", "management", "values"] => {
                 self.activity.list(request)
             }
+            [] => Ok(catalog::providers(self)),
             [namespace] => catalog::provider(self, request, namespace),
             [namespace, collection] => {
                 match Kind::from_type(&format!("{namespace}/{collection}")) {

@@ -34,6 +34,7 @@ async fn skus_and_zones_describe_a_location() {
     );
 
     let provider = arm.get(COMPUTE).await;
+    assert!(arm.pages("/subscriptions/sub/providers").await[0].contains(&provider));
     let mappings = provider["resourceTypes"][0]["zoneMappings"]
         .as_array()
         .unwrap();

@@ -13,4 +13,5 @@ mod faults;
 mod machines;
 mod protocol;
 mod scale_sets;
+mod shapes;
 mod validation;
