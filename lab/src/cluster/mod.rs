@@ -1,0 +1,263 @@
+//! A workload cluster: a real control plane, and simulated nodes that join it.
+
+mod node;
+mod static_pods;
+
+use std::fmt::Debug;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::{ready, try_join_all};
+use futures::{Stream, StreamExt};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::Node;
+use kube::api::{Patch, PatchParams};
+use kube::runtime::reflector::{self, ObjectRef, Store};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, ResourceExt};
+use kubetrial_model::version::{self, Version};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::sync::{OnceCell, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+pub use self::node::Member;
+use self::static_pods::StaticPods;
+use crate::context::Context;
+use crate::control_plane::controllers::Setup;
+use crate::control_plane::{ApiServer, ApiServerConfig};
+use crate::kubelet::Kubelet;
+use crate::machines::ClusterConfiguration;
+use crate::network::Site;
+use crate::tasks::Tasks;
+use crate::{cloud_config, kube_api, scratch};
+
+const HEARTBEAT: Duration = Duration::from_secs(10);
+/// How many nodes talk to the API server at once. Each needs a connection of its own.
+const CONCURRENT_NODES: usize = 16;
+
+pub struct Cluster {
+    /// Where its API server really listens.
+    pub address: SocketAddr,
+    release: Version,
+    site: Arc<Site>,
+    kubelet: Arc<Kubelet>,
+    tasks: Tasks,
+    turns: Semaphore,
+    node_without_vm: OnceCell<()>,
+    _folder: TempDir,
+}
+
+impl Cluster {
+    /// Starts a control plane on `first`. It runs until `tasks` stop.
+    pub async fn start(
+        lab: &Context,
+        endpoint: &str,
+        config: &ClusterConfiguration,
+        first: &Member,
+        tasks: Tasks,
+    ) -> anyhow::Result<Arc<Self>> {
+        let runtime = &lab.runtime;
+        let release = runtime.binaries.release.clone();
+        if version::parse(&config.kubernetes_version).as_ref() != Some(&release) {
+            let wanted = &config.kubernetes_version;
+            lab.notices.extend([format!(
+                "the template asks for Kubernetes {wanted}; the lab runs v{release}"
+            )]);
+        }
+        let folder = TempDir::with_prefix_in("cluster-", &runtime.launcher.folder)?;
+        let host = endpoint.rsplit_once(':').map_or(endpoint, |(host, _)| host);
+        let server = ApiServerConfig {
+            title: format!("kube-apiserver of cluster {}", config.name),
+            folder: folder.path(),
+            authority: &config.authority,
+            hosts: &[host.trim_matches(['[', ']'])],
+            service_subnet: &config.service_subnet,
+            extra_args: &config.api_server,
+        };
+        let server = ApiServer::start(runtime, server, &tasks).await?;
+        lab.notices.extend(server.notices.clone());
+        let settings =
+            start_controllers(lab, config, &server, first, folder.path(), &tasks).await?;
+
+        let (pods, pod_events) = mirror(&server.client);
+        let (nodes, node_events) = mirror::<Node>(&server.client);
+        let groups = cloud_config::groups(&settings).filter(|group| !group.is_empty());
+        let site = Arc::new(Site {
+            client: server.client.clone(),
+            pods,
+            nodes,
+            groups: Mutex::new(groups.map(str::to_lowercase).collect()),
+            discovery_version: if release.minor >= 21 { "v1" } else { "v1beta1" },
+            closed: tasks.stop.clone(),
+        });
+        lab.network.attach(&site);
+        let kubelet = Kubelet::new(
+            lab.network.clone(),
+            site.clone(),
+            server.logs.clone(),
+            config.pod_subnets()?,
+            tasks.clone(),
+        );
+        let watches = (kubelet.clone().follow(pod_events), node_events.count());
+        tasks.spawn("the kubelet", async move {
+            tokio::join!(watches.0, watches.1);
+            anyhow::bail!("its watches ended")
+        });
+        Ok(Arc::new(Self {
+            address: server.address,
+            release,
+            site,
+            kubelet,
+            tasks,
+            turns: Semaphore::new(CONCURRENT_NODES),
+            node_without_vm: OnceCell::new(),
+            _folder: folder,
+        }))
+    }
+
+    /// Cancelled when the control plane stops.
+    pub fn stopped(&self) -> &CancellationToken {
+        &self.tasks.stop
+    }
+
+    /// Makes a Ready Node of `member`.
+    pub async fn register(&self, member: &Member) -> anyhow::Result<()> {
+        let _turn = self.turns.acquire().await?;
+        let name = &member.host.name;
+        (self.site.groups.lock()).insert(member.machine.group.to_lowercase());
+        self.kubelet.add(member.host.clone());
+        let node = kube_api::create(&self.nodes(), member.node(&self.release)).await?;
+        let owner = json!({"apiVersion": "v1", "kind": "Node", "name": name, "uid": node.uid()});
+        let lease = json!({
+            "metadata": {"name": name, "ownerReferences": [owner]},
+            "spec": {"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": renew_time()},
+        });
+        kube_api::create(&self.leases(), lease).await?;
+        Ok(())
+    }
+
+    /// Sends heartbeats until the machine is switched off, then shuts its Node down.
+    pub async fn keep_alive(&self, member: &Member) {
+        let host = &member.host;
+        let heartbeats = async {
+            loop {
+                tokio::time::sleep(HEARTBEAT).await;
+                self.heartbeat(&host.name).await;
+            }
+        };
+        host.off.run_until_cancelled(heartbeats).await;
+        let _turn = self.turns.acquire().await;
+        self.set_ready(&host.name, false).await;
+        self.kubelet.remove(host).await;
+    }
+
+    /// Registers, before the first worker, a Ready Node that ARM knows nothing of.
+    pub async fn add_node_without_vm(self: &Arc<Self>, beside: &Member) {
+        if beside.registration.control_plane {
+            return;
+        }
+        let add = async || {
+            let member = beside.imaginary_sibling(self.tasks.stop.child_token());
+            let (cluster, registered) = (self.clone(), self.register(&member).await);
+            self.tasks.spawn("the kubelet", async move {
+                registered?;
+                cluster.keep_alive(&member).await;
+                Ok(())
+            });
+        };
+        self.node_without_vm.get_or_init(add).await;
+    }
+
+    async fn heartbeat(&self, name: &str) {
+        let Some(node) = self.site.nodes.get(&ObjectRef::new(name)) else {
+            return;
+        };
+        let _turn = self.turns.acquire().await;
+        let renewal = Patch::Merge(json!({"spec": {"renewTime": renew_time()}}));
+        let params = PatchParams::default();
+        if let Err(error) = self.leases().patch_metadata(name, &params, &renewal).await {
+            tracing::debug!("node {name} missed a heartbeat: {error}");
+        }
+        // After a stall of this process, the control plane will have given the Node up.
+        let conditions = (node.status.iter()).flat_map(|status| status.conditions.iter().flatten());
+        if conditions
+            .into_iter()
+            .any(|condition| condition.status == "Unknown")
+        {
+            self.set_ready(name, true).await;
+        }
+    }
+
+    async fn set_ready(&self, name: &str, ready: bool) {
+        let patch = json!({"status": {"conditions": node::conditions(ready)}});
+        kube_api::patch_status(&self.nodes(), name, patch).await;
+    }
+
+    fn nodes(&self) -> Api<Node> {
+        Api::all(self.site.client.clone())
+    }
+
+    fn leases(&self) -> Api<Lease> {
+        Api::namespaced(self.site.client.clone(), "kube-node-lease")
+    }
+}
+
+/// Returns the settings that the provider got.
+async fn start_controllers(
+    lab: &Context,
+    config: &ClusterConfiguration,
+    server: &ApiServer,
+    first: &Member,
+    folder: &Path,
+    tasks: &Tasks,
+) -> anyhow::Result<cloud_config::Settings> {
+    let (kubeconfig, azure_json) = (folder.join("admin.conf"), folder.join("azure.json"));
+    server.write_kubeconfig(&kubeconfig, None)?;
+    let access = &lab.provider;
+    let (settings, notices) = cloud_config::compose(
+        config.azure_json.clone(),
+        &access.principal,
+        &access.overlay,
+    );
+    lab.notices.extend(notices);
+    scratch::write(&azure_json, Value::from(settings.clone()).to_string())?;
+
+    let setup = Setup {
+        lab,
+        cluster: config,
+        kubeconfig: &kubeconfig,
+        azure_json: &azure_json,
+    };
+    let pods = StaticPods {
+        runtime: &lab.runtime,
+        server,
+        host: &first.host,
+        folder,
+        tasks,
+    };
+    let components = setup.components().into_iter();
+    let running = try_join_all(components.map(|component| pods.run(component)));
+    tokio::try_join!(running, pods.show_servers())?;
+    Ok(settings)
+}
+
+/// A copy of all objects of a kind, kept current for as long as its events are read.
+fn mirror<K>(client: &Client) -> (Store<K>, impl Stream<Item = watcher::Event<K>> + use<K>)
+where
+    K: kube_api::Object<DynamicType = ()> + Debug + Send + Sync + 'static,
+{
+    let (store, writer) = reflector::store();
+    let events = watcher(Api::<K>::all(client.clone()), watcher::Config::default())
+        .default_backoff()
+        .modify(|object| object.meta_mut().managed_fields = None)
+        .reflect(writer);
+    (store, events.filter_map(|event| ready(event.ok())))
+}
+
+fn renew_time() -> String {
+    format!("{:.6}", jiff::Timestamp::now())
+}

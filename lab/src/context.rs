@@ -1,0 +1,31 @@
+//! What all clusters of a lab share.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use kubetrial_arm_emulator::{Emulator, Principal};
+
+use crate::Fault;
+use crate::cloud_config::Settings;
+use crate::control_plane::Runtime;
+use crate::management::Notices;
+use crate::network::Network;
+
+pub struct Context {
+    pub runtime: Runtime,
+    pub emulator: Emulator,
+    pub network: Arc<Network>,
+    pub notices: Notices,
+    pub faults: Vec<Fault>,
+    pub provider: ProviderAccess,
+}
+
+/// How a cloud provider reaches the emulator.
+pub struct ProviderAccess {
+    pub principal: Principal,
+    /// The endpoints, in the form of an Azure Stack environment.
+    pub environment_file: PathBuf,
+    pub ca_file: PathBuf,
+    /// The user's `--cloud-config`.
+    pub overlay: Settings,
+}

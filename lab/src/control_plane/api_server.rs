@@ -1,0 +1,285 @@
+//! A kube-apiserver on loopback, with no more in it than the specs need.
+
+use std::fs::File;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context as _;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, Client};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use serde_json::{Value, json};
+use tokio::net::{TcpSocket, UnixListener};
+use url::Url;
+
+use super::flags::{ExtraArgs, Flags};
+use super::{Runtime, START_TIMEOUT, etcd};
+use crate::kubelet::{self, Logs};
+use crate::pki::{Authority, Identity};
+use crate::process::{self, Program};
+use crate::tasks::Tasks;
+use crate::{kube_api, scratch};
+
+const EGRESS_SOCKET: &str = "egress.sock";
+
+pub struct ApiServerConfig<'a> {
+    /// What a crash report calls it.
+    pub title: String,
+    /// An empty folder directly inside the lab's.
+    pub folder: &'a Path,
+    pub authority: &'a Authority,
+    /// Names that its certificate must cover, beside loopback.
+    pub hosts: &'a [&'a str],
+    pub service_subnet: &'a str,
+    pub extra_args: &'a ExtraArgs,
+}
+
+pub struct ApiServer {
+    pub address: SocketAddr,
+    pub client: Client,
+    pub program: Program,
+    pub log: PathBuf,
+    /// The container logs that it can fetch.
+    pub logs: Logs,
+    /// The template's flags that it did not get.
+    pub notices: Vec<String>,
+    ca: String,
+    administrator: Identity,
+}
+
+impl ApiServer {
+    /// Returns once it is ready. It runs until `tasks` stop.
+    pub async fn start(
+        runtime: &Runtime,
+        config: ApiServerConfig<'_>,
+        tasks: &Tasks,
+    ) -> anyhow::Result<Self> {
+        // Linux gives a bound port to nobody else, yet lets the server listen on it, since both
+        // set SO_REUSEADDR and this socket does not listen. So there is no race to lose.
+        let reservation = TcpSocket::new_v4()?;
+        reservation.set_reuseaddr(true)?;
+        reservation.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+        let address = reservation.local_addr()?;
+
+        // Processes run in the lab's folder. A socket's path must be short, so theirs are relative.
+        let relative = config.folder.strip_prefix(&runtime.launcher.folder)?;
+        write_files(&config, relative)?;
+        let logs = Logs::default();
+        let egress = bind_in(config.folder, EGRESS_SOCKET)?;
+        let kubelets = kubelet::serve(egress, runtime.kubelet_tls.clone(), logs.clone());
+        tasks.spawn("the kubelets' server", kubelets);
+
+        let mut flags = flags(runtime, &config, relative, address.port());
+        let notices = flags.merge(config.extra_args);
+        let binary = runtime.binaries.kubernetes.join("kube-apiserver");
+        let mut program = Program::new(binary, flags.args());
+        // Addresses go to the egress socket as they are, not wrapped for the proxy.
+        program.env.push(("NO_PROXY", "0.0.0.0/0,::/0".into()));
+        let log = config.folder.join("kube-apiserver.log");
+        let mut process = runtime.launcher.start(&program, &log).await?;
+
+        let administrator = config.authority.administrator()?;
+        let ca = config.authority.certificate.clone();
+        let client = client(address, &ca, &administrator)?;
+        let title = config.title;
+        tokio::select! {
+            died = process.must_live() => return died.context(title),
+            waited = tokio::time::timeout(START_TIMEOUT, ready(&client)) => {
+                waited.with_context(|| {
+                    let lines = process::last_lines(&log).unwrap_or_default();
+                    format!("{title} did not become ready; its last lines:\n{lines}")
+                })??;
+            }
+        }
+        tasks.spawn(title, async move {
+            let _reserved = reservation;
+            process.must_live().await
+        });
+        Ok(Self {
+            address,
+            client,
+            program,
+            log,
+            logs,
+            notices,
+            ca,
+            administrator,
+        })
+    }
+
+    /// Writes a kubeconfig for an administrator.
+    pub fn write_kubeconfig(&self, path: &Path, proxy: Option<&Url>) -> anyhow::Result<()> {
+        let mut cluster = json!({
+            "server": format!("https://{}", self.address),
+            "certificate-authority-data": BASE64_STANDARD.encode(&self.ca),
+        });
+        if let Some(proxy) = proxy {
+            cluster["proxy-url"] = proxy.as_str().into();
+        }
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "lab", "cluster": cluster}],
+            "users": [{"name": "admin", "user": user(&self.administrator)}],
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "admin"}}],
+            "current-context": "lab",
+        });
+        scratch::write(path, format!("{kubeconfig:#}"))
+    }
+}
+
+fn write_files(config: &ApiServerConfig, relative: &Path) -> anyhow::Result<()> {
+    let serving = config.authority.server(config.hosts)?;
+    let signing = rcgen::KeyPair::generate()?;
+    // Nodes, pods and webhooks have made-up addresses, which must never be dialled.
+    let selections = ["cluster", "controlplane"].map(|name| {
+        let transport = json!({"uds": {"udsName": relative.join(EGRESS_SOCKET)}});
+        json!({"name": name, "connection": {"proxyProtocol": "HTTPConnect", "transport": transport}})
+    });
+    let egress = json!({
+        "apiVersion": "apiserver.k8s.io/v1beta1",
+        "kind": "EgressSelectorConfiguration",
+        "egressSelections": selections,
+    });
+    let files = [
+        ("ca.crt", config.authority.certificate.clone()),
+        ("apiserver.crt", serving.certificate),
+        ("apiserver.key", serving.key),
+        ("sa.key", signing.serialize_pem()),
+        ("sa.pub", signing.public_key_pem()),
+        ("egress.json", egress.to_string()),
+    ];
+    let write = |(name, content)| scratch::write(&config.folder.join(name), content);
+    files.into_iter().try_for_each(write)
+}
+
+/// Binds a socket in a folder whose path may be longer than a socket's can be.
+fn bind_in(folder: &Path, name: &str) -> anyhow::Result<UnixListener> {
+    let open = File::open(folder)?;
+    UnixListener::bind(format!("/proc/self/fd/{}/{name}", open.as_raw_fd()))
+        .with_context(|| format!("cannot make a socket in {}", folder.display()))
+}
+
+fn flags(runtime: &Runtime, config: &ApiServerConfig, folder: &Path, port: u16) -> Flags {
+    let release = &runtime.binaries.release;
+    let file = |name| folder.join(name).display().to_string();
+    let mut flags = Flags::new("kube-apiserver", release);
+    flags
+        .set("etcd-servers", etcd::url())
+        .set("etcd-prefix", format!("/{}", folder.display()))
+        .set("bind-address", Ipv4Addr::LOCALHOST)
+        .set("advertise-address", Ipv4Addr::LOCALHOST)
+        .set("secure-port", port)
+        .set("endpoint-reconciler-type", "none")
+        .set("egress-selector-config-file", file("egress.json"))
+        .set("kubelet-preferred-address-types", "InternalIP")
+        .set("tls-cert-file", file("apiserver.crt"))
+        .set("tls-private-key-file", file("apiserver.key"))
+        .set("client-ca-file", file("ca.crt"))
+        .set("anonymous-auth", false)
+        .set("authorization-mode", "AlwaysAllow")
+        .set("service-account-key-file", file("sa.pub"))
+        .set("service-account-signing-key-file", file("sa.key"))
+        .set("service-account-issuer", "https://kubernetes.default.svc")
+        .set("service-cluster-ip-range", config.service_subnet)
+        .set("allow-privileged", true)
+        .set("runtime-config", served_apis(release.minor))
+        .set("disable-admission-plugins", idle_plugins(release.minor))
+        .set("enable-priority-and-fairness", false)
+        .set("max-requests-inflight", 0)
+        .set("max-mutating-requests-inflight", 0)
+        .set("watch-cache", false)
+        .set("profiling", false);
+    if release.minor <= 23 {
+        flags.set("insecure-port", 0);
+    }
+    if release.minor == 22 {
+        // Host logs of Windows nodes are read by such pods. Later releases have the gate open.
+        flags.add_gates("WindowsHostProcessContainers=true");
+    }
+    flags
+}
+
+fn served_apis(minor: u64) -> String {
+    let graduated = if minor >= 21 { "v1" } else { "v1beta1" };
+    let stable = [
+        "apiextensions.k8s.io",
+        "apiregistration.k8s.io",
+        "apps",
+        "autoscaling",
+        "batch",
+        "coordination.k8s.io",
+        "events.k8s.io",
+        "networking.k8s.io",
+        "rbac.authorization.k8s.io",
+        "storage.k8s.io",
+    ];
+    let mut versions = stable.map(|group| format!("{group}/v1")).to_vec();
+    versions.extend(["discovery.k8s.io", "policy"].map(|group| format!("{group}/{graduated}")));
+    // Controllers of these releases still watch the beta versions.
+    if minor == 21 {
+        versions.extend(["discovery.k8s.io/v1beta1".into(), "policy/v1beta1".into()]);
+    }
+    if minor <= 23 {
+        versions.push("storage.k8s.io/v1beta1".into());
+    }
+    if minor >= 34 {
+        versions.push("resource.k8s.io/v1".into());
+    }
+    format!("api/all=false,v1=true,{}=true", versions.join("=true,"))
+}
+
+/// Admission plugins that need an API that is off, or would make a Node or a pod wait.
+fn idle_plugins(minor: u64) -> String {
+    let mut plugins = vec![
+        "CertificateApproval",
+        "CertificateSigning",
+        "CertificateSubjectRestriction",
+        "MutatingAdmissionWebhook",
+        "Priority",
+        "RuntimeClass",
+        "ServiceAccount",
+        "TaintNodesByCondition",
+        "ValidatingAdmissionWebhook",
+    ];
+    if minor >= 26 {
+        plugins.push("ValidatingAdmissionPolicy");
+    }
+    if minor >= 32 {
+        plugins.push("MutatingAdmissionPolicy");
+    }
+    plugins.join(",")
+}
+
+fn user(identity: &Identity) -> Value {
+    json!({
+        "client-certificate-data": BASE64_STANDARD.encode(&identity.certificate),
+        "client-key-data": BASE64_STANDARD.encode(&identity.key),
+    })
+}
+
+fn client(address: SocketAddr, ca: &str, identity: &Identity) -> anyhow::Result<Client> {
+    let mut config = kube::Config::new(format!("https://{address}").parse()?);
+    config.root_cert = Some(vec![
+        CertificateDer::from_pem_slice(ca.as_bytes())?.to_vec(),
+    ]);
+    config.auth_info = serde_json::from_value(user(identity))?;
+    Ok(config.try_into()?)
+}
+
+async fn ready(client: &Client) -> anyhow::Result<()> {
+    let probe = || http::Request::get("/readyz").body(Vec::new().into());
+    // `send` logs nothing, where `request` would warn of each refusal.
+    while !(client.send(probe()?).await).is_ok_and(|answer| answer.status().is_success()) {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    // The server makes these too, but may say that it is ready first.
+    let namespaces = Api::<Namespace>::all(client.clone());
+    for name in ["default", "kube-system", "kube-node-lease"] {
+        kube_api::create(&namespaces, json!({"metadata": {"name": name}})).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! The controller-manager, the scheduler and the cloud provider of a workload cluster.
+
+use std::path::Path;
+
+use super::flags::Flags;
+use crate::binaries::Ccm;
+use crate::context::Context;
+use crate::machines::ClusterConfiguration;
+use crate::process::Program;
+
+/// A process that a kubelet would run as a static pod.
+pub struct Component {
+    pub name: &'static str,
+    pub image: String,
+    pub program: Program,
+}
+
+/// What the components are told about their cluster.
+pub struct Setup<'a> {
+    pub lab: &'a Context,
+    pub cluster: &'a ClusterConfiguration,
+    pub kubeconfig: &'a Path,
+    pub azure_json: &'a Path,
+}
+
+const CONTROLLERS: &str = "daemonset,deployment,endpoint,endpointslice,garbagecollector,job,\
+    namespace,nodeipam,nodelifecycle,podgc,replicaset,serviceaccount,statefulset";
+
+impl Setup<'_> {
+    pub fn components(&self) -> Vec<Component> {
+        let (manager, flags) = self.controller_manager();
+        let ccm = self.lab.runtime.binaries.ccm.as_ref();
+        let ccm = ccm.map(|ccm| self.cloud_controller_manager(ccm, &flags));
+        ccm.into_iter().chain([manager, self.scheduler()]).collect()
+    }
+
+    fn controller_manager(&self) -> (Component, Flags) {
+        const NAME: &str = "kube-controller-manager";
+        let binaries = &self.lab.runtime.binaries;
+        let mut flags = self.flags(NAME, binaries.release.minor <= 23);
+        flags
+            .set("cluster-name", &self.cluster.name)
+            .set("configure-cloud-routes", false);
+        if let Some(pods) = &self.cluster.pod_subnet {
+            flags
+                .set("allocate-node-cidrs", true)
+                .set("cluster-cidr", pods)
+                .set("service-cluster-ip-range", &self.cluster.service_subnet);
+        }
+        if binaries.ccm.is_some() {
+            flags
+                .set("cloud-provider", "external")
+                .set("controllers", CONTROLLERS);
+        } else {
+            let controllers = format!("{CONTROLLERS},cloud-node-lifecycle,service");
+            self.add_provider(flags.set("controllers", controllers));
+            if binaries.release.minor == 29 {
+                flags.add_gates("DisableCloudProviders=false");
+            }
+        }
+        (self.lab.notices).extend(flags.merge(&self.cluster.controller_manager));
+        let mut component = self.kubernetes(NAME, &flags);
+        if binaries.ccm.is_none() {
+            component.program.env = self.provider_env();
+        }
+        (component, flags)
+    }
+
+    fn cloud_controller_manager(&self, ccm: &Ccm, manager: &Flags) -> Component {
+        const NAME: &str = "cloud-controller-manager";
+        let mut flags = self.flags(NAME, ccm.has_insecure_port);
+        self.add_provider(&mut flags);
+        flags
+            .set("configure-cloud-routes", false)
+            // That controller's job is cloud-node-manager's, which the simulated nodes do.
+            .set("controllers", "*,-cloud-node");
+        for shared in ["cluster-name", "v"] {
+            if let Some(value) = manager.get(shared) {
+                flags.set(shared, value);
+            }
+        }
+        let mut program = Program::new(&ccm.path, flags.args());
+        program.env = self.provider_env();
+        Component {
+            name: NAME,
+            image: format!("azure-{NAME}:{}", ccm.tag()),
+            program,
+        }
+    }
+
+    fn scheduler(&self) -> Component {
+        const NAME: &str = "kube-scheduler";
+        let mut flags = self.flags(NAME, self.lab.runtime.binaries.release.minor <= 23);
+        (self.lab.notices).extend(flags.merge(&self.cluster.scheduler));
+        self.kubernetes(NAME, &flags)
+    }
+
+    /// The flags of a component that listens nowhere and is never kept waiting.
+    fn flags(&self, name: &'static str, has_insecure_port: bool) -> Flags {
+        let mut flags = Flags::new(name, &self.lab.runtime.binaries.release);
+        flags
+            .set("kubeconfig", self.kubeconfig.display())
+            .set("leader-elect", false)
+            .set("secure-port", 0)
+            .set("kube-api-qps", 1000)
+            .set("kube-api-burst", 2000);
+        if has_insecure_port {
+            flags.set("port", 0);
+        }
+        flags
+    }
+
+    fn add_provider(&self, flags: &mut Flags) {
+        flags
+            .set("cloud-provider", "azure")
+            .set("cloud-config", self.azure_json.display())
+            .set("v", 2);
+    }
+
+    fn provider_env(&self) -> Vec<(&'static str, String)> {
+        let access = &self.lab.provider;
+        let files = [
+            ("AZURE_ENVIRONMENT_FILEPATH", &access.environment_file),
+            ("SSL_CERT_FILE", &access.ca_file),
+            // A file where a folder belongs keeps Go from loading the system's roots as well.
+            ("SSL_CERT_DIR", &access.ca_file),
+        ];
+        (files.map(|(name, path)| (name, path.display().to_string()))).to_vec()
+    }
+
+    fn kubernetes(&self, name: &'static str, flags: &Flags) -> Component {
+        let binaries = &self.lab.runtime.binaries;
+        Component {
+            name,
+            image: image(name, &format!("v{}", binaries.release)),
+            program: Program::new(binaries.kubernetes.join(name), flags.args()),
+        }
+    }
+}
+
+/// The image in which a real cluster would get this program.
+pub fn image(name: &str, tag: &str) -> String {
+    format!("registry.k8s.io/{name}:{tag}")
+}

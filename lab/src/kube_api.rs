@@ -1,0 +1,59 @@
+//! Writes to a Kubernetes API server, on behalf of the simulated parts.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use backon::{ExponentialBuilder, Retryable};
+use kube::api::{Patch, PatchParams, PostParams};
+use kube::{Api, Resource};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// A kind of object with a Rust type.
+pub trait Object: Resource + Clone + Debug + Serialize + DeserializeOwned {}
+
+impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned> Object for K {}
+
+/// The time, as objects carry it.
+pub fn now() -> String {
+    format!("{:.0}", jiff::Timestamp::now())
+}
+
+/// Repeats `call` through the timeouts and dropped connections of an overloaded machine.
+pub async fn persist<T, F>(call: impl FnMut() -> F) -> kube::Result<T>
+where
+    F: Future<Output = kube::Result<T>>,
+{
+    let backoff = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(50))
+        .with_max_delay(Duration::from_secs(2))
+        .with_max_times(30);
+    let transient = |error: &kube::Error| match error {
+        kube::Error::Api(status) => status.code >= 500 || status.code == 429,
+        _ => true,
+    };
+    call.retry(backoff).when(transient).await
+}
+
+/// Creates `object`, or gets the one that already has its name.
+pub async fn create<K: Object>(api: &Api<K>, object: Value) -> anyhow::Result<K> {
+    let object: K = serde_json::from_value(object)?;
+    let params = PostParams::default();
+    match persist(|| api.create(&params, &object)).await {
+        Err(kube::Error::Api(status)) if status.code == 409 => {
+            let name = object.meta().name.as_deref().unwrap_or_default();
+            Ok(persist(|| api.get(name)).await?)
+        }
+        created => Ok(created?),
+    }
+}
+
+/// Merges `patch` into an object's status. The object may be gone or replaced, so a refusal is
+/// only logged, as a kubelet would do.
+pub async fn patch_status<K: Object>(api: &Api<K>, name: &str, patch: Value) {
+    let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+    if let Err(error) = persist(|| api.patch_status(name, &params, &patch)).await {
+        tracing::debug!("the status of {name} was not updated: {error}");
+    }
+}

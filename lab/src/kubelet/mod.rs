@@ -1,0 +1,265 @@
+//! One simulated kubelet for all the nodes of a cluster.
+
+mod command;
+mod container;
+mod host;
+mod logs;
+mod mirror;
+mod server;
+mod status;
+
+use std::collections::HashMap;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use futures::{Stream, StreamExt};
+use ipnet::IpNet;
+use k8s_openapi::api::core::v1::{Container, Pod};
+use kube::api::{DeleteParams, Preconditions};
+use kube::runtime::watcher::Event;
+use kube::{Api, ResourceExt};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use self::container::Sandbox;
+pub use self::host::Host;
+pub use self::logs::Logs;
+use self::logs::{Output, PodName, Run};
+pub use self::mirror::{MirrorPod, Mirrored};
+pub use self::server::serve;
+use self::status::State;
+use crate::kube_api;
+use crate::network::{Network, Site};
+use crate::tasks::Tasks;
+
+pub const PORT: u16 = 10250;
+const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+
+pub struct Kubelet {
+    network: Arc<Network>,
+    site: Arc<Site>,
+    logs: Logs,
+    pod_subnets: Vec<IpNet>,
+    tasks: Tasks,
+    hosts: Mutex<HashMap<String, Arc<Host>>>,
+    /// The uid of each pod that was started.
+    started: Mutex<HashMap<PodName, Option<String>>>,
+    addresses_given: AtomicU32,
+}
+
+impl Kubelet {
+    pub fn new(
+        network: Arc<Network>,
+        site: Arc<Site>,
+        logs: Logs,
+        pod_subnets: Vec<IpNet>,
+        tasks: Tasks,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            network,
+            site,
+            logs,
+            pod_subnets,
+            tasks,
+            hosts: Mutex::default(),
+            started: Mutex::default(),
+            addresses_given: AtomicU32::new(0),
+        })
+    }
+
+    /// Acts on the events of a watch on all pods.
+    pub async fn follow(self: Arc<Self>, events: impl Stream<Item = Event<Pod>>) {
+        let mut events = std::pin::pin!(events);
+        while let Some(event) = events.next().await {
+            match event {
+                Event::Apply(pod) | Event::InitApply(pod) => self.sync(Arc::new(pod)),
+                Event::Delete(pod) if !is_mirror(&pod) => {
+                    self.started.lock().remove(&name_of(&pod));
+                    self.logs.remove(&name_of(&pod));
+                }
+                Event::Delete(_) | Event::Init | Event::InitDone => {}
+            }
+        }
+    }
+
+    /// Starts running the pods that are bound to `host`.
+    pub fn add(self: &Arc<Self>, host: Arc<Host>) {
+        self.hosts.lock().insert(host.name.clone(), host.clone());
+        self.pods_on(&host).for_each(|pod| self.sync(pod));
+    }
+
+    /// Fails the pods of a host that is shutting down.
+    pub async fn remove(&self, host: &Host) {
+        self.hosts.lock().remove(&host.name);
+        let running = |pod: &Arc<Pod>| {
+            (pod.status.as_ref()).is_some_and(|status| status.phase.as_deref() == Some("Running"))
+        };
+        for pod in self.pods_on(host).filter(running) {
+            let status = json!({
+                "phase": "Failed",
+                "reason": "Terminated",
+                "message": "The node shut down.",
+                "conditions": status::conditions(true, false),
+            });
+            self.report(&pod, status).await;
+        }
+    }
+
+    fn pods_on<'a>(&self, host: &'a Host) -> impl Iterator<Item = Arc<Pod>> + use<'a> {
+        let pods = self.site.pods.state().into_iter();
+        pods.filter(|pod| node_of(pod) == Some(&host.name))
+    }
+
+    fn sync(self: &Arc<Self>, pod: Arc<Pod>) {
+        let kubelet = self.clone();
+        if pod.metadata.deletion_timestamp.is_some() {
+            if pod.metadata.deletion_grace_period_seconds != Some(0) {
+                let confirm = async move { kubelet.confirm_deletion(&pod).await };
+                self.tasks.spawn("the kubelet", confirm);
+            }
+            return;
+        }
+        let host = node_of(&pod).and_then(|node| self.hosts.lock().get(node).cloned());
+        let Some(host) = host.filter(|_| !is_mirror(&pod)) else {
+            return;
+        };
+        if self.started.lock().insert(name_of(&pod), pod.uid()) != Some(pod.uid()) {
+            let run = async move { kubelet.run(&pod, &host).await };
+            self.tasks.spawn("the kubelet", run);
+        }
+    }
+
+    async fn confirm_deletion(&self, pod: &Pod) -> anyhow::Result<()> {
+        let (api, name) = (self.api(pod), pod.name_any());
+        let params = (DeleteParams::default().grace_period(0)).preconditions(Preconditions {
+            uid: pod.uid(),
+            resource_version: None,
+        });
+        match kube_api::persist(|| api.delete(&name, &params)).await {
+            // It is gone already, or another pod has its name.
+            Ok(_) | Err(kube::Error::Api(_)) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn run(&self, pod: &Pod, host: &Host) -> anyhow::Result<()> {
+        let Some(spec) = &pod.spec else {
+            return Ok(());
+        };
+        let addresses = match spec.host_network {
+            Some(true) => host.addresses.clone(),
+            _ => self.allocate_addresses(),
+        };
+        let sandbox = Sandbox {
+            network: &self.network,
+            site: &self.site,
+            host,
+            addresses: &addresses,
+        };
+        let finishes = spec.restart_policy.as_deref() != Some("Always");
+
+        let (mut init_statuses, mut initialized) = (Vec::new(), true);
+        for container in spec.init_containers.iter().flatten() {
+            let sidecar = container.restart_policy.is_some();
+            let state = self
+                .start(pod, container, &sandbox, initialized, !sidecar)
+                .await?;
+            initialized &= sidecar || matches!(state, State::Terminated { code: 0, .. });
+            init_statuses.push(status_of(container, &state));
+        }
+        let (mut statuses, mut states) = (Vec::new(), Vec::new());
+        for container in &spec.containers {
+            let state = self
+                .start(pod, container, &sandbox, initialized, finishes)
+                .await?;
+            statuses.push(status_of(container, &state));
+            states.push(state);
+        }
+
+        let phase = if !initialized {
+            if finishes { "Failed" } else { "Pending" }
+        } else if (states.iter()).any(|state| matches!(state, State::Running { .. })) {
+            "Running"
+        } else if states.iter().any(State::has_failed) {
+            "Failed"
+        } else {
+            "Succeeded"
+        };
+        let mut status = status::pod(phase, host.addresses.first(), &addresses, &statuses);
+        status["initContainerStatuses"] = init_statuses.into();
+        if !initialized {
+            status["conditions"] = status::conditions(false, false);
+        }
+        self.report(pod, status).await;
+        Ok(())
+    }
+
+    async fn start(
+        &self,
+        pod: &Pod,
+        container: &Container,
+        sandbox: &Sandbox<'_>,
+        initialized: bool,
+        finishes: bool,
+    ) -> anyhow::Result<State> {
+        if !initialized {
+            let reason = "PodInitializing";
+            return Ok(State::Waiting { reason });
+        }
+        let outcome = sandbox.run(container, finishes).await?;
+        let ended = sandbox.host.off.child_token();
+        let output = Output::Text(outcome.output.as_bytes().into());
+        let run = Run::new(output, ended.clone());
+        self.logs.start(&name_of(pod), &container.name, run);
+        Ok(outcome.code.map_or_else(State::running, |code| {
+            ended.cancel();
+            let message = if code == 0 {
+                String::new()
+            } else {
+                outcome.output
+            };
+            State::Terminated { code, message }
+        }))
+    }
+
+    /// The next address of each pod subnet.
+    fn allocate_addresses(&self) -> Vec<IpAddr> {
+        let count = self.addresses_given.fetch_add(1, Ordering::Relaxed) + 2;
+        let nth = |subnet: &IpNet| match subnet {
+            IpNet::V4(net) => {
+                IpAddr::from(net.network() | (Ipv4Addr::from(count) & net.hostmask()))
+            }
+            IpNet::V6(net) => {
+                IpAddr::from(net.network() | (Ipv6Addr::from(u128::from(count)) & net.hostmask()))
+            }
+        };
+        self.pod_subnets.iter().map(nth).collect()
+    }
+
+    async fn report(&self, pod: &Pod, status: Value) {
+        let patch = json!({"metadata": {"uid": pod.uid()}, "status": status});
+        kube_api::patch_status(&self.api(pod), &pod.name_any(), patch).await;
+    }
+
+    fn api(&self, pod: &Pod) -> Api<Pod> {
+        Api::namespaced(self.site.client.clone(), &name_of(pod).0)
+    }
+}
+
+fn status_of(container: &Container, state: &State) -> Value {
+    let image = container.image.as_deref().unwrap_or_default();
+    status::container(&container.name, image, state)
+}
+
+fn name_of(pod: &Pod) -> PodName {
+    (pod.namespace().unwrap_or_default(), pod.name_any())
+}
+
+fn node_of(pod: &Pod) -> Option<&String> {
+    pod.spec.as_ref()?.node_name.as_ref()
+}
+
+fn is_mirror(pod: &Pod) -> bool {
+    pod.annotations().contains_key(MIRROR_ANNOTATION)
+}

@@ -1,0 +1,258 @@
+//! Puts the lab together.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use kubetrial_arm_emulator::{self as arm, Emulator, Principal};
+use kubetrial_standin as standin;
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::sync::broadcast::error::RecvError;
+use tokio_util::sync::DropGuard;
+use url::Url;
+use uuid::Uuid;
+
+use crate::binaries::Binaries;
+use crate::context::{Context, ProviderAccess};
+use crate::control_plane::{Runtime, etcd};
+use crate::machines::Hypervisor;
+use crate::management::{self, Notices};
+use crate::network::Network;
+use crate::pki::Authority;
+use crate::process::Launcher;
+use crate::proxy::{self, Tunnels};
+use crate::scratch::{self, Scratch};
+use crate::tasks::Tasks;
+use crate::{Error, Fault, Options, cloud_config};
+
+const LOCATION: &str = "westus2";
+
+/// A running lab. Dropping it kills its processes; [`Lab::stop`] also waits for them.
+pub struct Lab {
+    environment: BTreeMap<String, String>,
+    tasks: Tasks,
+    _stop_when_dropped: DropGuard,
+    _scratch: Scratch,
+}
+
+impl Lab {
+    /// Starts a lab with a management cluster and no other. The first start downloads binaries.
+    pub async fn start(options: Options) -> Result<Lab, Error> {
+        let overlay = options.cloud_config.as_deref();
+        let overlay = overlay.map(cloud_config::read_overlay).transpose()?;
+        let scratch = Scratch::create(&options.dir.clone().unwrap_or_else(std::env::temp_dir))?;
+        let tasks = Tasks::default();
+        let stop_when_dropped = tasks.stop.clone().drop_guard();
+        let started = async {
+            let (listener, launcher) = launcher(scratch.path(), &tasks).await?;
+            let binaries = Binaries::obtain(&options, &launcher).await?;
+            let parts = Parts {
+                binaries,
+                launcher,
+                listener,
+                overlay: overlay.unwrap_or_default(),
+                faults: options.faults.clone(),
+            };
+            tokio::select! {
+                environment = parts.assemble(&tasks) => Ok(environment?),
+                crash = tasks.crashed() => Err(Error::Failed(anyhow::Error::msg(crash))),
+            }
+        };
+        match started.await {
+            Ok(environment) => Ok(Lab {
+                environment,
+                tasks,
+                _stop_when_dropped: stop_when_dropped,
+                _scratch: scratch,
+            }),
+            Err(error) => {
+                tasks.shut_down().await;
+                Err(error)
+            }
+        }
+    }
+
+    /// The variables that point the harness, or any other client, at this lab.
+    pub fn environment(&self) -> BTreeMap<String, String> {
+        self.environment.clone()
+    }
+
+    /// Resolves when etcd, an API server or another part of the lab itself dies, with its name and
+    /// its last lines. A controller-manager, scheduler or provider is restarted instead.
+    pub async fn crashed(&self) -> String {
+        self.tasks.crashed().await
+    }
+
+    /// Kills every process, and removes the lab's folder.
+    pub async fn stop(self) {
+        self.tasks.shut_down().await;
+    }
+}
+
+/// A launcher, and the port of the proxy that it points processes at.
+async fn launcher(folder: &Path, tasks: &Tasks) -> anyhow::Result<(TcpListener, Launcher)> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await;
+    let listener = listener.context("cannot listen on 127.0.0.1; is the loopback interface up?")?;
+    let launcher = Launcher {
+        folder: folder.to_owned(),
+        proxy: Url::parse(&format!("http://{}", listener.local_addr()?))?,
+        reaper: tasks.tracker.clone(),
+    };
+    Ok((listener, launcher))
+}
+
+/// What a lab is made from, once its options are checked.
+struct Parts {
+    binaries: Binaries,
+    launcher: Launcher,
+    listener: TcpListener,
+    overlay: cloud_config::Settings,
+    faults: Vec<Fault>,
+}
+
+impl Parts {
+    /// Starts everything, and returns the lab's environment.
+    async fn assemble(self, tasks: &Tasks) -> anyhow::Result<BTreeMap<String, String>> {
+        let (folder, proxy) = (self.launcher.folder.clone(), self.launcher.proxy.clone());
+        let authority = Authority::generate("kubetrial lab")?;
+        let tls = authority.server(&[])?.server_config()?;
+        let runtime = Runtime {
+            binaries: self.binaries,
+            launcher: Arc::new(self.launcher),
+            kubelet_tls: tls.clone(),
+        };
+        etcd::start(&runtime, tasks).await?;
+
+        let principal = || Principal::new(Uuid::new_v4(), Uuid::new_v4().simple().to_string());
+        let (user, mut provider) = (principal(), principal());
+        provider.expired = self.faults.contains(&Fault::ExpiredSecret);
+        let mut azure = arm::Config::new(tls);
+        azure.principals = vec![user.clone(), provider.clone()];
+        azure.faults = self.faults.iter().filter_map(arm_fault).collect();
+        let (subscription, tenant) = (azure.subscription.clone(), azure.tenant.clone());
+        let emulator = Emulator::start(azure).await?;
+        let endpoint = emulator.endpoint();
+        let provider = ProviderAccess {
+            principal: provider,
+            environment_file: folder.join("environment.json"),
+            ca_file: folder.join("ca.crt"),
+            overlay: self.overlay,
+        };
+        scratch::write(&provider.ca_file, &authority.certificate)?;
+        scratch::write(&provider.environment_file, stack_environment(&endpoint))?;
+
+        let (network, tunnels) = (Arc::new(Network::new(emulator.clone())), Tunnels::default());
+        let serving = proxy::serve(self.listener, tunnels.clone(), network.clone());
+        tasks.spawn("the proxy", serving);
+
+        let server = management::start(&runtime, tasks).await?;
+        // Naming the lab's proxy keeps a client from choosing the one in the user's HTTPS_PROXY.
+        let kubeconfig = folder.join("management.kubeconfig");
+        server.write_kubeconfig(&kubeconfig, Some(&proxy))?;
+        tunnels.open(&server.address.to_string(), server.address);
+        let notices = Notices::publish_in(&server.client, tasks);
+        report_unknown_routes(&emulator, notices.clone(), tasks);
+        let controllers = standin::Config {
+            management: server.client.clone(),
+            resource_manager: endpoint.clone(),
+            authority: endpoint.clone(),
+            ca_pem: authority.certificate,
+            tenant: tenant.clone(),
+            client_id: user.client_id.clone(),
+            client_secret: user.secret.clone(),
+            proxy: proxy.clone(),
+            log: folder.join("standin.log"),
+            faults: self.faults.iter().filter_map(standin_fault).collect(),
+        };
+        management::start_standin(&server, controllers, tasks).await?;
+
+        let environment = [
+            ("AZURE_AUTHORITY_HOST", endpoint.to_string()),
+            ("AZURE_CLIENT_ID", user.client_id),
+            ("AZURE_CLIENT_SECRET", user.secret),
+            ("AZURE_LOCATION", LOCATION.into()),
+            ("AZURE_RESOURCE_MANAGER_ENDPOINT", endpoint.to_string()),
+            ("AZURE_SUBSCRIPTION_ID", subscription),
+            ("AZURE_TENANT_ID", tenant),
+            (
+                "KUBERNETES_VERSION",
+                format!("v{}", runtime.binaries.release),
+            ),
+            ("KUBETRIAL_CA_FILE", provider.ca_file.display().to_string()),
+            ("KUBETRIAL_HTTP_PROXY", proxy.to_string()),
+            (
+                "KUBETRIAL_MANAGEMENT_KUBECONFIG",
+                kubeconfig.display().to_string(),
+            ),
+            ("KUBETRIAL_SIMULATED", what_is_simulated(&runtime.binaries)),
+        ];
+        let lab = Context {
+            runtime,
+            emulator,
+            network,
+            notices,
+            faults: self.faults,
+            provider,
+        };
+        Hypervisor::start(lab, tunnels, tasks);
+        Ok(environment.map(|(name, value)| (name.into(), value)).into())
+    }
+}
+
+fn stack_environment(endpoint: &Url) -> String {
+    let environment = json!({
+        "name": "AzureStackCloud",
+        "resourceManagerEndpoint": endpoint,
+        "activeDirectoryEndpoint": endpoint,
+        "serviceManagementEndpoint": endpoint,
+        "tokenAudience": endpoint,
+    });
+    environment.to_string()
+}
+
+fn report_unknown_routes(emulator: &Emulator, notices: Notices, tasks: &Tasks) {
+    let mut routes = emulator.unknown_routes();
+    tasks.spawn("the ARM emulator", async move {
+        loop {
+            match routes.recv().await {
+                Ok(route) => notices.extend([format!("the ARM emulator has no route {route}")]),
+                Err(RecvError::Lagged(_)) => {}
+                Err(RecvError::Closed) => return Ok(()),
+            }
+        }
+    });
+}
+
+fn what_is_simulated(binaries: &Binaries) -> String {
+    let provider = match &binaries.ccm {
+        Some(ccm) => format!("the out-of-tree Azure provider ({})", ccm.tag()),
+        None => "its in-tree Azure provider".into(),
+    };
+    format!(
+        "The control plane of Kubernetes v{} and {provider} are real; Azure, Cluster API and CAPZ, \
+         nodes, pods and packets are simulated.",
+        binaries.release
+    )
+}
+
+fn arm_fault(fault: &Fault) -> Option<arm::Fault> {
+    match fault {
+        Fault::StaleLbReference => Some(arm::Fault::StaleLbReference),
+        Fault::Throttling => Some(arm::Fault::Throttling),
+        Fault::SlowOperations => Some(arm::Fault::SlowOperations),
+        Fault::QuotaExhausted => Some(arm::Fault::QuotaExhausted),
+        _ => None,
+    }
+}
+
+fn standin_fault(fault: &Fault) -> Option<standin::Fault> {
+    match fault {
+        Fault::VmssNoIpv6 => Some(standin::Fault::VmssNoIpv6),
+        Fault::VmssPatchLoop => Some(standin::Fault::VmssPatchLoop),
+        Fault::VmssOverprovision => Some(standin::Fault::VmssOverprovision),
+        _ => None,
+    }
+}

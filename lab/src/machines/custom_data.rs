@@ -1,0 +1,157 @@
+//! What a machine's customData tells it to become.
+
+use anyhow::{Context as _, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ipnet::IpNet;
+use kubetrial_model::json::JsonExt;
+use kubetrial_model::yaml;
+use serde_json::Value;
+
+use crate::cloud_config::Settings;
+use crate::control_plane::flags::ExtraArgs;
+use crate::pki::Authority;
+
+pub struct Bootstrap {
+    /// The `host:port` of the cluster's API server.
+    pub endpoint: String,
+    pub registration: Registration,
+    /// Only the machine that runs `kubeadm init` has it.
+    pub cluster: Option<ClusterConfiguration>,
+}
+
+/// How a machine registers its Node.
+#[derive(Clone)]
+pub struct Registration {
+    pub control_plane: bool,
+    /// Where it is absent, kubeadm taints a control-plane Node.
+    pub taints: Option<Vec<Value>>,
+    pub kubelet: ExtraArgs,
+}
+
+pub struct ClusterConfiguration {
+    pub name: String,
+    pub kubernetes_version: String,
+    pub authority: Authority,
+    pub azure_json: Settings,
+    pub pod_subnet: Option<String>,
+    pub service_subnet: String,
+    pub api_server: ExtraArgs,
+    pub controller_manager: ExtraArgs,
+    pub scheduler: ExtraArgs,
+}
+
+impl ClusterConfiguration {
+    pub fn pod_subnets(&self) -> anyhow::Result<Vec<IpNet>> {
+        subnets(self.pod_subnet.as_deref().unwrap_or("192.168.0.0/16"))
+    }
+}
+
+fn subnets(list: &str) -> anyhow::Result<Vec<IpNet>> {
+    let parse =
+        |cidr: &str| (cidr.trim().parse()).with_context(|| format!("`{cidr}` is not a CIDR"));
+    list.split(',').map(parse).collect()
+}
+
+impl Bootstrap {
+    pub fn parse(custom_data: &str) -> anyhow::Result<Self> {
+        let files = Files(yaml::parse("customData", custom_data)?);
+        if let Some(join) = files.get("/run/kubeadm/kubeadm-join-config.yaml")? {
+            let join = document(&join, "JoinConfiguration")?;
+            return Ok(Self {
+                endpoint: required(&join, "/discovery/bootstrapToken/apiServerEndpoint")?,
+                registration: registration(&join, join.get("controlPlane").is_some()),
+                cluster: None,
+            });
+        }
+        let kubeadm = files.require("/run/kubeadm/kubeadm.yaml")?;
+        let cluster = document(&kubeadm, "ClusterConfiguration")?;
+        let subnet = |pointer| {
+            let list = cluster.text(pointer).filter(|list| !list.is_empty());
+            list.map(|list| subnets(list).map(|_| list.to_owned()))
+                .transpose()
+        };
+        let azure_json = files.require("/etc/kubernetes/azure.json")?;
+        Ok(Self {
+            endpoint: required(&cluster, "/controlPlaneEndpoint")?,
+            registration: registration(&document(&kubeadm, "InitConfiguration")?, true),
+            cluster: Some(ClusterConfiguration {
+                name: required(&cluster, "/clusterName")?,
+                kubernetes_version: required(&cluster, "/kubernetesVersion")?,
+                authority: Authority::from_pem(
+                    &files.require("/etc/kubernetes/pki/ca.crt")?,
+                    &files.require("/etc/kubernetes/pki/ca.key")?,
+                )?,
+                azure_json: yaml::parse("azure.json", &azure_json)?,
+                pod_subnet: subnet("/networking/podSubnet")?,
+                service_subnet: subnet("/networking/serviceSubnet")?
+                    .unwrap_or_else(|| "10.96.0.0/12".into()),
+                api_server: extra_args(&cluster, "/apiServer/extraArgs"),
+                controller_manager: extra_args(&cluster, "/controllerManager/extraArgs"),
+                scheduler: extra_args(&cluster, "/scheduler/extraArgs"),
+            }),
+        })
+    }
+}
+
+/// A cloud-config document.
+struct Files(Value);
+
+impl Files {
+    fn get(&self, path: &str) -> anyhow::Result<Option<String>> {
+        let mut files = self.0.items("/write_files").iter();
+        let Some(file) = files.rfind(|file| file.text("/path") == Some(path)) else {
+            return Ok(None);
+        };
+        let content = file.text("/content").unwrap_or_default();
+        match file.text("/encoding") {
+            None => Ok(Some(content.to_owned())),
+            Some("base64") => {
+                let packed: String = content.split_whitespace().collect();
+                Ok(Some(String::from_utf8(BASE64_STANDARD.decode(packed)?)?))
+            }
+            Some(other) => bail!("the lab cannot read {path} in the encoding {other}"),
+        }
+    }
+
+    fn require(&self, path: &str) -> anyhow::Result<String> {
+        (self.get(path)?).with_context(|| format!("the machine's customData has no {path}"))
+    }
+}
+
+fn document(text: &str, kind: &str) -> anyhow::Result<Value> {
+    let documents = yaml::documents("kubeadm's configuration", text)?;
+    let mut values = documents.into_iter().map(|document| document.value);
+    (values.find(|value| value.is("/kind", kind)))
+        .with_context(|| format!("kubeadm's configuration has no {kind}"))
+}
+
+fn required(document: &Value, pointer: &str) -> anyhow::Result<String> {
+    let text = document.text(pointer).map(str::to_owned);
+    text.with_context(|| format!("kubeadm's configuration has no {pointer}"))
+}
+
+fn registration(document: &Value, control_plane: bool) -> Registration {
+    let taints = document.pointer("/nodeRegistration/taints");
+    Registration {
+        control_plane,
+        taints: taints.and_then(Value::as_array).cloned(),
+        kubelet: extra_args(document, "/nodeRegistration/kubeletExtraArgs"),
+    }
+}
+
+/// Reads a map, or the list of names and values that newer APIs have.
+fn extra_args(document: &Value, pointer: &str) -> ExtraArgs {
+    let text = |value: &Value| match value {
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        other => other.to_string(),
+    };
+    match document.pointer(pointer) {
+        Some(Value::Object(map)) => (map.iter())
+            .map(|(name, value)| (name.clone(), text(value)))
+            .collect(),
+        _ => (document.items(pointer).iter())
+            .map(|arg| (arg.name().to_owned(), text(&arg["value"])))
+            .collect(),
+    }
+}

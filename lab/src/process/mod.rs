@@ -1,0 +1,222 @@
+//! The lab's child processes.
+
+mod spawner;
+
+use std::fmt;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use anyhow::Context as _;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::process::{Child, Command};
+use tokio::runtime::Handle;
+use tokio_util::task::TaskTracker;
+use url::Url;
+
+/// As much as a kubelet keeps of a container's last words.
+const LAST_BYTES: u64 = 4096;
+/// How long a program may take to answer a flag such as `--version`.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A command line, and the variables that it needs beyond the common ones.
+#[derive(Clone)]
+pub struct Program {
+    pub path: PathBuf,
+    pub args: Vec<String>,
+    pub env: Vec<(&'static str, String)>,
+}
+
+impl Program {
+    pub fn new(path: impl Into<PathBuf>, args: Vec<String>) -> Self {
+        Self {
+            path: path.into(),
+            args,
+            env: Vec::new(),
+        }
+    }
+}
+
+/// Starts programs in the lab's folder, with none of the user's environment.
+pub struct Launcher {
+    pub folder: PathBuf,
+    /// Whatever a program tries to reach beyond loopback goes here, and is refused.
+    pub proxy: Url,
+    /// Waits for killed processes.
+    pub reaper: TaskTracker,
+}
+
+impl Launcher {
+    /// Starts `program`, with its output going to `log`.
+    pub async fn start(&self, program: &Program, log: &Path) -> anyhow::Result<Process> {
+        let output =
+            File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
+        let mut command = Command::new(&program.path);
+        command
+            .args(&program.args)
+            .current_dir(&self.folder)
+            .env_clear()
+            .envs([("HOME", &self.folder), ("TMPDIR", &self.folder)])
+            .envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, self.proxy.as_str())))
+            // klog's times carry no zone. Collecting half as often starts a server a fifth sooner.
+            .envs([("TZ", "UTC"), ("GOGC", "200")])
+            .envs(program.env.iter().cloned())
+            .stdin(Stdio::null())
+            .stdout(output.try_clone()?)
+            .stderr(output);
+        let child = spawner::spawn(command).await;
+        Ok(Process {
+            child: Some(child.with_context(|| format!("cannot run {}", program.path.display()))?),
+            log: log.to_owned(),
+            reaper: (self.reaper.clone(), Handle::current()),
+        })
+    }
+
+    /// All that a short-lived program prints.
+    pub async fn output(&self, program: &Program) -> anyhow::Result<String> {
+        let log = tempfile::NamedTempFile::new_in(&self.folder)?;
+        let mut process = self.start(program, log.path()).await?;
+        let exit = tokio::time::timeout(PATIENCE, process.exited()).await;
+        exit.with_context(|| format!("it does not answer {}", program.args.join(" ")))??;
+        Ok(String::from_utf8_lossy(&std::fs::read(log)?).into_owned())
+    }
+}
+
+/// A running program. Dropping it kills it: nothing in a lab is worth draining.
+pub struct Process {
+    child: Option<Child>,
+    log: PathBuf,
+    reaper: (TaskTracker, Handle),
+}
+
+impl Process {
+    pub async fn exited(&mut self) -> anyhow::Result<Exit> {
+        let child = self.child.as_mut().context("the process is gone")?;
+        Ok(Exit {
+            status: child.wait().await?,
+            last_lines: last_lines(&self.log).unwrap_or_default(),
+        })
+    }
+
+    /// Ends only with an error, which tells how the process died.
+    pub async fn must_live<T>(&mut self) -> anyhow::Result<T> {
+        anyhow::bail!("{}", self.exited().await?)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let Some(mut child) = self.child.take() else {
+            return;
+        };
+        // A child that was waited for has no id, so a recycled one is never signalled.
+        if let Some(group) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+            kill_process_group(group, Signal::KILL).ok();
+            let (tracker, runtime) = &self.reaper;
+            tracker.spawn_on(async move { child.wait().await }, runtime);
+        }
+    }
+}
+
+/// How a process ended.
+pub struct Exit {
+    status: ExitStatus,
+    pub last_lines: String,
+}
+
+impl Exit {
+    /// The exit code as a container runtime gives it.
+    pub fn code(&self) -> i32 {
+        let signalled = || 128 + self.status.signal().unwrap_or_default();
+        self.status.code().unwrap_or_else(signalled)
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ended ({})", self.status)?;
+        match self.last_lines.as_str() {
+            "" => Ok(()),
+            lines => write!(f, "; its last lines:\n{lines}"),
+        }
+    }
+}
+
+/// The end of a log. Go prints every goroutine's stack after the reason why it died, so where
+/// there is such a dump, these are the lines up to its start.
+pub fn last_lines(log: &Path) -> std::io::Result<String> {
+    const SEARCHED: u64 = 4 << 20;
+    let mut file = File::open(log)?;
+    file.seek(SeekFrom::Start(
+        file.metadata()?.len().saturating_sub(SEARCHED),
+    ))?;
+    let mut bytes = Vec::new();
+    file.take(SEARCHED).read_to_end(&mut bytes)?;
+    let text = String::from_utf8_lossy(&bytes);
+    let lines: Vec<&str> = text.lines().collect();
+    let is_stack = |line: &&str| line.starts_with("goroutine ") && line.ends_with("]:");
+    let is_death = |line: &&str| {
+        let fatal_klog = line.strip_prefix('F');
+        fatal_klog.is_some_and(|rest| rest.starts_with(['0', '1']))
+            || line.starts_with("panic: ")
+            || line.starts_with("fatal error: ")
+    };
+    let death = lines.iter().rposition(is_death).unwrap_or(lines.len());
+    let stack = lines.iter().skip(death).position(is_stack);
+    // The first frames say where it happened.
+    let end = stack.map_or(lines.len(), |offset| death + offset + 7);
+    let mut room = LAST_BYTES as usize;
+    let mut kept = Vec::new();
+    for line in lines.iter().take(end).rev().take(20) {
+        if line.len() > room && !kept.is_empty() {
+            break;
+        }
+        kept.push(&line[..line.floor_char_boundary(room)]);
+        room = room.saturating_sub(line.len() + 1);
+    }
+    kept.reverse();
+    Ok(kept.join("\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn launcher(folder: &Path) -> Launcher {
+        Launcher {
+            folder: folder.to_owned(),
+            proxy: "http://127.0.0.1:1".parse().unwrap(),
+            reaper: TaskTracker::new(),
+        }
+    }
+
+    #[tokio::test]
+    async fn a_program_inherits_no_variable() {
+        let folder = tempfile::tempdir().unwrap();
+        let env = Program::new("/usr/bin/env", Vec::new());
+        let output = launcher(folder.path()).output(&env).await.unwrap();
+        let names = output.lines().filter_map(|line| line.split('=').next());
+        assert_eq!(
+            names.collect::<Vec<_>>(),
+            ["GOGC", "HOME", "HTTPS_PROXY", "HTTP_PROXY", "TMPDIR", "TZ"]
+        );
+    }
+
+    #[test]
+    fn a_stack_dump_does_not_bury_the_cause() {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let stacks = "goroutine 1 [running]:\nmain.main()\n\tmain.go:7\n\n".repeat(500);
+        for cause in [
+            "F0102 03:04:05.000006 1 main.go:7] no cloud",
+            "panic: nil map",
+        ] {
+            std::fs::write(&log, format!("{}{cause}\n{stacks}", "noise\n".repeat(99))).unwrap();
+            let lines = last_lines(log.path()).unwrap();
+            assert!(lines.contains(cause) && lines.contains("main.main()"));
+            assert!(lines.lines().count() <= 20);
+        }
+    }
+}

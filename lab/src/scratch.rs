@@ -1,0 +1,77 @@
+//! A lab's private folder.
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+
+use anyhow::Context as _;
+use tempfile::TempDir;
+
+const PREFIX: &str = "kubetrial-lab-";
+/// Locked for as long as the folder's lab lives.
+const LOCK: &str = "alive.lock";
+
+/// Removed when dropped; or, if its process is killed, by the next lab beside it.
+pub struct Scratch {
+    folder: TempDir,
+    _lock: File,
+}
+
+impl Scratch {
+    pub fn create(parent: &Path) -> anyhow::Result<Self> {
+        let create = || {
+            fs::create_dir_all(parent)?;
+            remove_abandoned(parent);
+            let folder = tempfile::Builder::new()
+                .prefix(PREFIX)
+                .permissions(Permissions::from_mode(0o700))
+                .tempdir_in(fs::canonicalize(parent)?)?;
+            // The lock gets its name only once it is held, so that nobody sees it free.
+            let lock = tempfile::NamedTempFile::new_in(&folder)?;
+            lock.as_file().lock()?;
+            let _lock = lock.persist(folder.path().join(LOCK))?;
+            anyhow::Ok(Self { folder, _lock })
+        };
+        create().with_context(|| format!("cannot make the lab's folder in {}", parent.display()))
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
+fn remove_abandoned(parent: &Path) {
+    let user = rustix::process::geteuid().as_raw();
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        let ours = entry.file_name().to_string_lossy().starts_with(PREFIX)
+            && (entry.metadata()).is_ok_and(|folder| folder.is_dir() && folder.uid() == user);
+        if ours && File::open(entry.path().join(LOCK)).is_ok_and(|lock| lock.try_lock().is_ok()) {
+            fs::remove_dir_all(entry.path()).ok();
+        }
+    }
+}
+
+/// Writes a file, with its path in the error.
+pub fn write(path: &Path, content: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    fs::write(path, content).with_context(|| format!("cannot write {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_folders_of_dead_labs_are_removed() {
+        let parent = tempfile::tempdir().unwrap();
+        let living = Scratch::create(parent.path()).unwrap();
+        let dead = parent.path().join("kubetrial-lab-dead");
+        let foreign = parent.path().join("kubetrial-lab-notes");
+        fs::create_dir(&dead).unwrap();
+        fs::create_dir(&foreign).unwrap();
+        fs::write(dead.join(LOCK), "").unwrap();
+
+        let next = Scratch::create(parent.path()).unwrap();
+        assert!(living.path().exists() && foreign.exists() && !dead.exists());
+        assert_eq!(next.path().metadata().unwrap().mode() & 0o777, 0o700);
+    }
+}
