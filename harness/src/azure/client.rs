@@ -1,0 +1,331 @@
+//! Calls ARM: tokens, retries, paging and long-running operations.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, Method};
+use kubetrial_model::ArmId;
+use kubetrial_model::json::JsonExt;
+use serde_json::Value;
+use url::Url;
+
+use super::cloud::Cloud;
+use super::credential::Tokens;
+use crate::error::{UsageError, with_causes};
+use crate::http::{Retries, is_passing, pauses, retry_after};
+use crate::secrets::Secrets;
+use crate::settings::{Timeouts, Variables, Wait, spelled};
+use crate::{Error, Result};
+
+/// A subscription. Clones share tokens and connections.
+#[derive(Clone)]
+pub(crate) struct Arm {
+    shared: Arc<Shared>,
+    reads: Arc<AtomicU64>,
+}
+
+struct Shared {
+    cloud: Cloud,
+    subscription: String,
+    http: reqwest::Client,
+    tokens: Tokens,
+    timeouts: Timeouts,
+}
+
+/// What a request carries.
+#[derive(Default)]
+pub(crate) struct Content<'a> {
+    pub bytes: Bytes,
+    pub etag: Option<&'a str>,
+}
+
+/// ARM's last word on a request, success or not.
+pub(crate) struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    call: String,
+}
+
+impl Reply {
+    /// The body of a success. A failure becomes an error that quotes ARM.
+    pub fn json(&self) -> Result<Value> {
+        if self.status >= 300 {
+            return Err(Error::new(format!(
+                "{} answered {}: {}",
+                self.call,
+                self.status,
+                String::from_utf8_lossy(&self.body)
+            )));
+        }
+        if self.body.is_empty() {
+            return Ok(Value::Null);
+        }
+        serde_json::from_slice(&self.body).map_err(|cause| Error::from(cause).context(&self.call))
+    }
+
+    fn link(&self, header: &str) -> Option<Url> {
+        self.headers.get(header)?.to_str().ok()?.parse().ok()
+    }
+
+    fn is_busy(&self) -> bool {
+        self.status == 409
+            && memchr::memmem::find(&self.body, b"AnotherOperationInProgress").is_some()
+    }
+}
+
+impl Arm {
+    pub fn new(
+        variables: &Variables,
+        timeouts: &Timeouts,
+        secrets: &Secrets,
+    ) -> Result<Self, UsageError> {
+        let subscription = variables.get("AZURE_SUBSCRIPTION_ID").map(str::to_owned);
+        let subscription = subscription.ok_or_else(|| {
+            UsageError::new("set AZURE_SUBSCRIPTION_ID; `az account show` prints it")
+        })?;
+        let cloud = Cloud::read(variables)?;
+        let http = crate::http::client(&cloud.resource_manager, variables)?;
+        let tokens = Tokens::new(&cloud, variables, secrets)?;
+        Ok(Self {
+            shared: Arc::new(Shared {
+                cloud,
+                subscription,
+                http,
+                tokens,
+                timeouts: timeouts.clone(),
+            }),
+            reads: Arc::default(),
+        })
+    }
+
+    /// The same client with a count of reads of its own.
+    #[must_use]
+    pub fn counting_anew(&self) -> Self {
+        Self {
+            shared: self.shared.clone(),
+            reads: Arc::default(),
+        }
+    }
+
+    pub fn reads(&self) -> u64 {
+        self.reads.load(Ordering::Relaxed)
+    }
+
+    pub fn cloud(&self) -> &Cloud {
+        &self.shared.cloud
+    }
+
+    pub fn subscription(&self) -> &str {
+        &self.shared.subscription
+    }
+
+    pub fn group_id(&self, group: &str) -> ArmId {
+        ArmId::of_group(self.subscription(), group)
+    }
+
+    pub fn url(&self, path: &str, api_version: &str) -> Url {
+        let mut url = self.shared.cloud.resource_manager.clone();
+        url.set_path(path);
+        url.query_pairs_mut()
+            .append_pair("api-version", api_version);
+        url
+    }
+
+    pub fn url_of(&self, id: &ArmId) -> Url {
+        self.url(id.as_str(), api_version(id.as_str()))
+    }
+
+    /// The resource, unless it does not exist.
+    pub async fn get(&self, url: Url) -> Result<Option<Value>> {
+        let reply = self.send(Method::GET, url, Content::default()).await?;
+        if reply.status == 404 {
+            Ok(None)
+        } else {
+            reply.json().map(Some)
+        }
+    }
+
+    /// Every page of a list. A parent that does not exist has no children.
+    pub async fn list(&self, url: Url) -> Result<Vec<Value>> {
+        let (mut all, mut next) = (Vec::new(), Some(url));
+        while let Some(url) = next {
+            let Some(mut page) = self.get(url).await? else {
+                break;
+            };
+            next = page.text("/nextLink").and_then(|link| link.parse().ok());
+            if let Some(Value::Array(items)) = page.get_mut("value") {
+                all.append(items);
+            }
+        }
+        Ok(all)
+    }
+
+    /// Writes, and waits until the operation has succeeded. An `etag` in the body must still hold.
+    pub async fn write(&self, method: Method, url: Url, body: Option<&Value>) -> Result<Value> {
+        let content = Content {
+            bytes: body.map(|body| body.to_string().into()).unwrap_or_default(),
+            etag: body.and_then(|body| body.text("/etag")),
+        };
+        let reply = self.send(method.clone(), url, content).await?;
+        if method == Method::DELETE && reply.status == 404 {
+            return Ok(Value::Null);
+        }
+        self.finish(reply).await
+    }
+
+    /// Follows the operation that `started` began, and returns its last answer.
+    pub async fn finish(&self, started: Reply) -> Result<Value> {
+        let first = started.json()?;
+        let status_link = started.link("azure-asyncoperation");
+        let Some(link) = status_link
+            .clone()
+            .or_else(|| started.link("location").filter(|_| started.status == 202))
+        else {
+            return Ok(first);
+        };
+        let (call, timeouts) = (&started.call, &self.shared.timeouts);
+        let poll = async {
+            let mut asked = retry_after(&started.headers);
+            for pause in pauses(Duration::from_millis(20), timeouts.of(Wait::Poll)) {
+                tokio::time::sleep(pause.max(asked.unwrap_or_default())).await;
+                let reply = self
+                    .send(Method::GET, link.clone(), Content::default())
+                    .await?;
+                let answer = reply.json().map_err(|error| error.context(call))?;
+                if answer.is("/status", "Failed") || answer.is("/status", "Canceled") {
+                    return Err(Error::new(format!("{call} failed: {answer}")));
+                }
+                if if status_link.is_some() {
+                    answer.is("/status", "Succeeded")
+                } else {
+                    reply.status != 202
+                } {
+                    return Ok(answer);
+                }
+                asked = retry_after(&reply.headers);
+            }
+            Ok(Value::Null)
+        };
+        let limit = timeouts.of(Wait::ArmOperation);
+        let timed_out = |_| {
+            Error::new(format!(
+                "{call} was still in progress after {} (wait `arm-operation`)",
+                spelled(limit)
+            ))
+        };
+        tokio::time::timeout(limit, poll).await.map_err(timed_out)?
+    }
+
+    /// Sends one request until ARM gives an answer that another attempt would not change.
+    pub async fn send(&self, method: Method, url: Url, content: Content<'_>) -> Result<Reply> {
+        let call = format!("{method} {}", url.path());
+        if url.origin() != self.shared.cloud.resource_manager.origin() {
+            return Err(Error::new(format!(
+                "{call}: ARM pointed to {}, which gets no token of ours",
+                url.origin().ascii_serialization()
+            )));
+        }
+        let mut retries = Retries::within(self.shared.timeouts.of(Wait::Api));
+        let (mut refused, mut refusals) = (None, 0);
+        loop {
+            let token = match self.shared.tokens.get(refused.as_deref()).await {
+                Ok(token) => token,
+                Err(cause) if sign_in_may_recover(&cause) && retries.pause(None).await => continue,
+                Err(cause) => {
+                    return Err(
+                        Error::for_good(with_causes(&cause)).context("cannot sign in to Azure")
+                    );
+                }
+            };
+            let outcome = self.attempt(&method, &url, &content, &token, &call).await;
+            let again = match &outcome {
+                Ok(reply) if reply.status == 401 => {
+                    (refused, refusals) = (Some(token), refusals + 1);
+                    refusals < 8
+                }
+                Ok(reply) => {
+                    (is_passing(reply.status) || reply.is_busy())
+                        && retries.pause(retry_after(&reply.headers)).await
+                }
+                Err(_) => retries.pause(None).await,
+            };
+            if !again {
+                return outcome.map_err(|cause| Error::from(cause.without_url()).context(call));
+            }
+        }
+    }
+
+    async fn attempt(
+        &self,
+        method: &Method,
+        url: &Url,
+        content: &Content<'_>,
+        token: &str,
+        call: &str,
+    ) -> reqwest::Result<Reply> {
+        let mut request = self
+            .shared
+            .http
+            .request(method.clone(), url.clone())
+            .bearer_auth(token);
+        if matches!(*method, Method::GET | Method::HEAD) {
+            self.reads.fetch_add(1, Ordering::Relaxed);
+        } else {
+            // ARM demands a Content-Length even where there is no body.
+            request = request
+                .header("content-type", "application/json")
+                .header("content-length", content.bytes.len())
+                .body(content.bytes.clone());
+        }
+        if let Some(etag) = content.etag {
+            request = request.header("if-match", etag);
+        }
+        let response = request.send().await?;
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        tracing::debug!(status, "{call}");
+        Ok(Reply {
+            status,
+            headers,
+            body: response.bytes().await?,
+            call: call.to_owned(),
+        })
+    }
+}
+
+/// A refused secret stays refused; a network error or an overloaded server does not.
+fn sign_in_may_recover(error: &azure_core::Error) -> bool {
+    use azure_core::error::ErrorKind;
+    let causes =
+        std::iter::successors(Some(error as &(dyn std::error::Error + 'static)), |cause| {
+            cause.source()
+        });
+    causes.into_iter().any(|cause| {
+        match cause
+            .downcast_ref::<azure_core::Error>()
+            .map(azure_core::Error::kind)
+        {
+            Some(ErrorKind::HttpResponse { status, .. }) => is_passing(u16::from(*status)),
+            _ => cause.is::<reqwest::Error>(),
+        }
+    })
+}
+
+/// The API version to use for a path.
+pub(crate) fn api_version(path: &str) -> &'static str {
+    let path = path.to_ascii_lowercase();
+    if path.contains("/microsoft.network/") {
+        "2023-09-01"
+    } else if path.contains("/virtualmachinescalesets/") && path.contains("/networkinterfaces") {
+        // The network provider serves these under Compute's path, at this version alone.
+        "2018-10-01"
+    } else if path.contains("/microsoft.compute/") {
+        "2024-07-01"
+    } else if path.contains("/microsoft.managedidentity/") {
+        "2023-01-31"
+    } else {
+        "2021-04-01"
+    }
+}

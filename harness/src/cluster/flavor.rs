@@ -1,0 +1,193 @@
+//! Where a cluster comes from, and the objects that are applied to make one.
+
+use std::path::PathBuf;
+
+use kubetrial_model::json::JsonExt;
+use kubetrial_model::text::InputError;
+use kubetrial_model::topology::Topology;
+use kubetrial_model::{Os, substitution, template, yaml};
+use serde_json::{Value, json};
+
+use super::defaults;
+use crate::settings::Variables;
+
+const CNI: &str = include_str!("../../../templates/addons/cni.yaml");
+const CLOUD_PROVIDER: &str = include_str!("../../../templates/addons/cloud-provider.yaml");
+const WINDOWS: &str = include_str!("../../../templates/addons/windows.yaml");
+
+/// A kind of cluster to test.
+#[derive(Clone, Debug)]
+pub(crate) struct Flavor {
+    pub name: String,
+    pub source: Source,
+    /// The flags that select it.
+    pub flags: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Source {
+    Template(Template),
+    /// A cluster that exists, by its kubeconfig.
+    Existing(PathBuf),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Template {
+    pub file: String,
+    pub text: String,
+}
+
+/// Everything that is applied for one cluster.
+pub(crate) struct Blueprint {
+    pub namespace: String,
+    pub documents: Vec<Value>,
+    pub topology: Topology,
+    /// The add-ons that the template lacked.
+    pub added: Vec<&'static str>,
+}
+
+impl Template {
+    pub fn uses(&self, variable: &str) -> bool {
+        substitution::variables(&self.text).contains(variable)
+    }
+
+    /// Renders the template for the cluster `name`, with a run's defaults under `variables`.
+    pub fn blueprint(
+        &self,
+        variables: &Variables,
+        name: &str,
+        namespace: &str,
+    ) -> Result<Blueprint, InputError> {
+        let variables = defaults::for_cluster(variables, name, namespace);
+        let mut documents =
+            template::render(&self.file, &self.text, variables.all(), Some(namespace))?;
+        let topology = Topology::of(&documents).map_err(|error| {
+            InputError::new(
+                &self.file,
+                error
+                    .document
+                    .and_then(|index| self.line_of(index, &variables)),
+                error,
+            )
+        })?;
+        let mut added = Vec::new();
+        for (what, text) in missing_addons(&documents, &topology) {
+            documents.extend(template::render(
+                what,
+                text,
+                variables.all(),
+                Some(namespace),
+            )?);
+            added.push(what);
+        }
+        for document in &mut documents {
+            if document.is("/kind", "Cluster") {
+                merge(
+                    document,
+                    &json!({"metadata": {"labels": {"kubetrial.io/cluster": topology.name}}}),
+                );
+            }
+        }
+        documents.splice(..0, defaults::identity(&variables, namespace));
+        defaults::complete_identities(&mut documents, &variables);
+        Ok(Blueprint {
+            namespace: namespace.to_owned(),
+            documents,
+            topology,
+            added,
+        })
+    }
+
+    fn line_of(&self, document: usize, variables: &Variables) -> Option<usize> {
+        let filled = substitution::substitute(&self.file, &self.text, variables.all()).ok()?;
+        Some(
+            yaml::documents(&self.file, &filled)
+                .ok()?
+                .get(document)?
+                .line,
+        )
+    }
+}
+
+impl Blueprint {
+    /// Has CAPZ put `tags` on all that it creates, the resource group first. The template's own tags win.
+    pub fn tag(&mut self, tags: &Value, cloud: &str) {
+        for document in &mut self.documents {
+            let mut additions = match document.text("/kind") {
+                Some("AzureCluster" | "AzureManagedControlPlane") => {
+                    json!({"spec": {"additionalTags": tags, "azureEnvironment": cloud}})
+                }
+                _ => continue,
+            };
+            merge(&mut additions, document);
+            *document = additions;
+        }
+    }
+}
+
+/// A cluster without a CNI or a cloud provider never gets a Ready node.
+fn missing_addons(documents: &[Value], topology: &Topology) -> Vec<(&'static str, &'static str)> {
+    if topology.managed || topology.from_class {
+        return Vec::new();
+    }
+    let is_addon = |document: &&Value| {
+        ["HelmChartProxy", "ClusterResourceSet"]
+            .iter()
+            .any(|kind| document.is("/kind", kind))
+    };
+    let addons: Vec<String> = documents
+        .iter()
+        .filter(is_addon)
+        .map(|addon| format!("{} {}", addon.name(), addon["spec"]))
+        .collect();
+    let brings = |words: &[&str]| {
+        addons
+            .iter()
+            .any(|addon| words.iter().any(|word| addon.contains(word)))
+    };
+    let control_planes = documents
+        .iter()
+        .filter(|document| document.is("/kind", "KubeadmControlPlane"));
+    let in_tree = control_planes.into_iter().any(|plane| plane.is("/spec/kubeadmConfigSpec/clusterConfiguration/controllerManager/extraArgs/cloud-provider", "azure"));
+    let lacks_cni = !brings(&[
+        "calico", "tigera", "cilium", "flannel", "antrea", "cni\"", "-cni",
+    ]);
+    let addons = [
+        (lacks_cni, "Calico", CNI),
+        (
+            lacks_cni && topology.workers().any(|pool| pool.os == Os::Windows),
+            "Windows networking",
+            WINDOWS,
+        ),
+        (
+            !in_tree && !brings(&["cloud-provider", "cloud-controller"]),
+            "the Azure cloud provider",
+            CLOUD_PROVIDER,
+        ),
+    ];
+    addons
+        .into_iter()
+        .filter(|(missing, ..)| *missing)
+        .map(|(_, what, text)| (what, text))
+        .collect()
+}
+
+/// Applies a JSON merge patch: objects merge, `null` removes, anything else replaces.
+pub(crate) fn merge(target: &mut Value, patch: &Value) {
+    let Value::Object(changes) = patch else {
+        return *target = patch.clone();
+    };
+    if !target.is_object() {
+        *target = json!({});
+    }
+    let Value::Object(fields) = target else {
+        return;
+    };
+    for (name, change) in changes {
+        if change.is_null() {
+            fields.shift_remove(name);
+        } else {
+            merge(fields.entry(name).or_insert(Value::Null), change);
+        }
+    }
+}

@@ -1,0 +1,320 @@
+//! The management cluster, and one workload cluster's objects in it.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use kubetrial_model::json::JsonExt;
+use kubetrial_model::kube_state::namespace_of;
+use kubetrial_model::topology::PoolKind;
+use kubetrial_report::Event;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::status;
+use crate::artifacts::Folder;
+use crate::collect::LogStreams;
+use crate::kubernetes::{EventLog, Kind, Kube, Mirror, Selection};
+use crate::run::Session;
+use crate::settings::{Timeouts, Wait};
+use crate::wait::{Subject, Waiting};
+use crate::{Error, Result, ensure};
+
+/// Where `clusterctl init` puts the controllers.
+const CONTROLLER_NAMESPACES: [&str; 5] = [
+    "capz-system",
+    "capi-system",
+    "capi-kubeadm-bootstrap-system",
+    "capi-kubeadm-control-plane-system",
+    "caaph-system",
+];
+
+/// The cluster in which Cluster API runs.
+pub(crate) struct Management {
+    pub kube: Kube,
+    pub pods: Mirror,
+    pub logs: LogStreams,
+    pub folder: Folder,
+    _notices: Mirror,
+}
+
+impl Management {
+    pub async fn connect(kubeconfig: &Path, session: &Session) -> Result<Self> {
+        let kube = Kube::from_file(
+            kubeconfig,
+            session.settings.timeouts.of(Wait::Api),
+            &session.secrets,
+        )
+        .await?;
+        let cluster_api = kube
+            .get("/apis/cluster.x-k8s.io")
+            .await
+            .map_err(|error| error.context("cannot reach the management cluster"))?;
+        ensure!(
+            cluster_api.is_some(),
+            "the management cluster has no Cluster API; run `clusterctl init --infrastructure azure --addon helm` there"
+        );
+        let folder = session.artifacts.join("clusters").join("bootstrap");
+        let pods = Mirror::start(&kube, Kind::core("Pod"), Selection::default());
+        let log_folder = folder.join("logs");
+        let logs = LogStreams::start(&kube, &pods, &CONTROLLER_NAMESPACES, move |pod| {
+            log_folder
+                .join(namespace_of(pod))
+                .join(deployment_of(pod))
+                .join(pod.name())
+        });
+        // Whatever runs the management cluster can put a line into the report this way.
+        let (bus, selection) = (
+            session.bus.clone(),
+            Selection {
+                namespace: "kube-system",
+                labels: "kubetrial.io/notice=true",
+            },
+        );
+        let notices = Mirror::observed(&kube, Kind::core("Event"), selection, move |event| {
+            bus.emit(Event::Notice {
+                message: event.text("/message").unwrap_or_default().to_owned(),
+            });
+        });
+        Ok(Self {
+            kube,
+            pods,
+            logs,
+            folder,
+            _notices: notices,
+        })
+    }
+
+    pub fn controllers(&self) -> Vec<Arc<Value>> {
+        CONTROLLER_NAMESPACES
+            .iter()
+            .flat_map(|namespace| self.pods.within(namespace))
+            .collect()
+    }
+}
+
+/// A Deployment's pods are called `<deployment>-<hash>-<suffix>`.
+fn deployment_of(pod: &Value) -> &str {
+    pod.name().rsplitn(3, '-').nth(2).unwrap_or(pod.name())
+}
+
+/// The objects of one workload cluster.
+pub(crate) struct Objects {
+    pub kube: Kube,
+    pub namespace: String,
+    pub name: String,
+    pub cluster_path: String,
+    /// The API versions of the template's Cluster API objects.
+    pub api_versions: BTreeSet<String>,
+    pub events: EventLog,
+    pub secrets: Mirror,
+    pub folder: Folder,
+    mirrors: Vec<(Kind, Mirror)>,
+    since: Instant,
+}
+
+impl Objects {
+    /// Starts watching, in the API versions that `documents` use.
+    pub async fn watch(
+        management: &Management,
+        session: &Session,
+        namespace: &str,
+        name: &str,
+        documents: &[Value],
+    ) -> Result<Self> {
+        let kube = management.kube.clone();
+        let selection = Selection {
+            namespace,
+            labels: "",
+        };
+        let api_version_of = |kind: &str| {
+            documents
+                .iter()
+                .find(|document| document.is("/kind", kind))?
+                .text("/apiVersion")
+        };
+        let core = api_version_of("Cluster").unwrap_or_default();
+        let mut mirrors = Vec::new();
+        for name in [
+            "Cluster",
+            "KubeadmControlPlane",
+            "MachineDeployment",
+            "MachinePool",
+            "Machine",
+        ] {
+            if let Some(api_version) = api_version_of(name).or((name == "Machine").then_some(core))
+            {
+                let kind = kube.kind(api_version, name).await?;
+                mirrors.push((kind.clone(), Mirror::start(&kube, kind, selection)));
+            }
+        }
+        let known = session.secrets.clone();
+        let secrets = Mirror::observed(&kube, Kind::core("Secret"), selection, move |secret| {
+            let values = secret["data"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(key, _)| !is_harmless(key));
+            values
+                .filter_map(|(_, value)| decode(value))
+                .for_each(|value| known.add_file(&value));
+        });
+        let folder = management.folder.join("resources").join(namespace);
+        let api_versions = documents
+            .iter()
+            .filter_map(|document| document.text("/apiVersion"))
+            .filter(|version| version.contains("x-k8s.io"));
+        Ok(Self {
+            cluster_path: kube.kind(core, "Cluster").await?.path(namespace, name),
+            api_versions: api_versions.map(str::to_owned).collect(),
+            events: EventLog::start(&kube, namespace, folder.create("events.log")),
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            since: Instant::now(),
+            kube,
+            secrets,
+            folder,
+            mirrors,
+        })
+    }
+
+    /// A wait that wakes when any of the objects changes.
+    pub fn waiting<'a>(
+        &'a self,
+        timeouts: &'a Timeouts,
+        wait: Wait,
+        what: String,
+        since: Option<Instant>,
+    ) -> Waiting<'a> {
+        // Cluster API itself warns for minutes while healthy machines boot; CAPZ's warnings are about Azure.
+        let concerns =
+            Box::new(|event: &crate::kubernetes::Occurrence| event.kind.starts_with("Azure"));
+        let subject = Subject {
+            log: &self.events,
+            namespace: &self.namespace,
+            concerns,
+            since: since.unwrap_or(self.since),
+        };
+        let mirrors = self
+            .mirrors
+            .iter()
+            .map(|(_, mirror)| mirror)
+            .chain([&self.secrets]);
+        mirrors
+            .fold(Waiting::new(timeouts, wait, what), Waiting::watching)
+            .about(subject)
+    }
+
+    fn of_kind(&self, kind: &str) -> Result<Vec<Arc<Value>>> {
+        let Some((_, mirror)) = self.mirrors.iter().find(|(known, _)| known.name == kind) else {
+            return Ok(Vec::new());
+        };
+        let mut objects = mirror.current()?.all();
+        // A namespace that the user chose may hold other clusters.
+        objects.retain(|object| {
+            object
+                .text("/spec/clusterName")
+                .or_else(|| object.text("/metadata/labels/cluster.x-k8s.io~1cluster-name"))
+                .is_none_or(|name| name == self.name)
+        });
+        Ok(objects)
+    }
+
+    pub fn cluster(&self) -> Result<Option<Arc<Value>>> {
+        Ok(self
+            .of_kind("Cluster")?
+            .into_iter()
+            .find(|cluster| cluster.name() == self.name))
+    }
+
+    /// Succeeds when the Cluster is `ready`.
+    pub fn cluster_is(&self, ready: fn(&Value) -> bool) -> Result {
+        let cluster = self
+            .cluster()?
+            .ok_or_else(|| Error::new("the Cluster does not exist"))?;
+        if ready(&cluster) {
+            return Ok(());
+        }
+        if let Some(failure) = status::terminal_failure(&cluster) {
+            return Err(Error::for_good(failure));
+        }
+        self.none_has_failed("Machine")?;
+        Err(Error::new(status::describe(&cluster)))
+    }
+
+    /// Succeeds when every pool of `kind` has its ready machines.
+    pub fn pools_are_ready(&self, kind: PoolKind) -> Result {
+        let pools = self.of_kind(object_kind(kind))?;
+        let unready: Vec<String> = pools
+            .iter()
+            .filter(|pool| !status::replicas_ready(pool))
+            .map(|pool| status::describe(pool))
+            .collect();
+        if unready.is_empty() {
+            return Ok(());
+        }
+        self.none_has_failed(object_kind(kind))?;
+        self.none_has_failed("Machine")?;
+        Err(Error::new(unready.join("\n")))
+    }
+
+    fn none_has_failed(&self, kind: &str) -> Result {
+        self.of_kind(kind)?
+            .iter()
+            .find_map(|object| status::terminal_failure(object))
+            .map_or(Ok(()), |failure| Err(Error::for_good(failure)))
+    }
+
+    /// A pool's object, and its path.
+    pub fn pool(&self, kind: PoolKind, name: &str) -> Result<(Arc<Value>, String)> {
+        let found = self
+            .mirrors
+            .iter()
+            .filter(|(known, _)| known.name == object_kind(kind))
+            .find_map(|(kind, mirror)| {
+                Some((
+                    mirror.get(&self.namespace, name)?,
+                    kind.path(&self.namespace, name),
+                ))
+            });
+        found.ok_or_else(|| {
+            Error::skip(format!(
+                "needs the {} of pool {name}, which is not in the template",
+                object_kind(kind)
+            ))
+        })
+    }
+
+    pub fn kubeconfig(&self) -> Option<String> {
+        self.secret(&format!("{}-kubeconfig", self.name), "value")
+    }
+
+    /// One value of a Secret.
+    pub fn secret(&self, name: &str, key: &str) -> Option<String> {
+        decode(
+            self.secrets
+                .get(&self.namespace, name)?
+                .get("data")?
+                .get(key)?,
+        )
+    }
+}
+
+fn object_kind(kind: PoolKind) -> &'static str {
+    match kind {
+        PoolKind::ControlPlane => "KubeadmControlPlane",
+        PoolKind::StandaloneVms => "MachineDeployment",
+        PoolKind::ScaleSet | PoolKind::FlexibleScaleSet => "MachinePool",
+    }
+}
+
+/// Keys of Secrets whose values are ids and words that a reader of the evidence needs.
+fn is_harmless(key: &str) -> bool {
+    key.to_lowercase().ends_with("id") || matches!(key, "format" | "AUTH_MODE" | "tls.crt")
+}
+
+fn decode(value: &Value) -> Option<String> {
+    String::from_utf8(STANDARD.decode(value.as_str()?).ok()?).ok()
+}

@@ -1,0 +1,454 @@
+//! Brings a cluster up, or connects to one that exists.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use kubetrial_model::json::JsonExt;
+use kubetrial_model::topology::{PoolKind, Topology};
+use kubetrial_report::{Event, Failure};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::flavor::{Blueprint, Flavor, Source, Template, merge};
+use super::workload::Workload;
+use super::{Baseline, Cluster, Objects, Provider, images, provider, status};
+use crate::artifacts::Folder;
+use crate::azure::GroupView;
+use crate::collect::{self, Scene};
+use crate::error::Kind;
+use crate::kubernetes::Kube;
+use crate::run::Session;
+use crate::settings::Wait;
+use crate::settings::config_file::LoadBehavior;
+use crate::wait::Waiting;
+use crate::{Error, Result, ensure};
+
+/// All that a run holds of one cluster. It fills up as provisioning goes, so that whatever
+/// exists can be collected and deleted wherever that stops.
+pub(crate) struct Holding {
+    pub(super) session: Arc<Session>,
+    pub(super) name: String,
+    pub(super) folder: Folder,
+    pub(super) resource_group: Option<String>,
+    pub(super) objects: Option<Arc<Objects>>,
+    pub(super) workload: Option<Arc<Workload>>,
+    /// What this run created, and so may delete.
+    pub(super) created: Created,
+}
+
+#[derive(Default)]
+pub(super) struct Created {
+    pub namespace: bool,
+    pub cluster: bool,
+    pub group: bool,
+}
+
+impl Holding {
+    /// Provisions a cluster. The holding must be [released](Self::release) whatever the result.
+    pub async fn provision(
+        session: &Arc<Session>,
+        flavor: &Flavor,
+    ) -> (Self, Result<Arc<Cluster>, Failure>) {
+        let started = Timestamp::now();
+        let (name, namespace) = session.name_cluster(flavor);
+        let folder = session.artifacts.join("clusters").join(&name);
+        let mut holding = Self {
+            session: session.clone(),
+            name,
+            folder,
+            resource_group: None,
+            objects: None,
+            workload: None,
+            created: Created::default(),
+        };
+        let work = async {
+            match &flavor.source {
+                Source::Template(template) => holding.create(flavor, template, &namespace).await,
+                Source::Existing(kubeconfig) => holding.borrow(flavor, kubeconfig).await,
+            }
+        };
+        let outcome = match session.stop.unless_stopped(work).await {
+            Ok(cluster) => Ok(Arc::new(cluster)),
+            Err(error) if error.kind() == Kind::Interrupted => Err(Failure {
+                message: error.to_string(),
+                ..Failure::default()
+            }),
+            Err(error) => {
+                holding.collect(true).await;
+                Err(holding.fail("provisioning", &error, started).await)
+            }
+        };
+        (holding, outcome)
+    }
+
+    /// Reports a failure of the cluster itself, with its evidence.
+    pub(super) async fn fail(&self, stage: &str, error: &Error, started: Timestamp) -> Failure {
+        let group = self
+            .session
+            .arm
+            .as_ref()
+            .zip(self.resource_group.as_ref())
+            .map(|(arm, group)| GroupView::new(arm.group_id(group)));
+        let workload = self.workload.as_deref();
+        let scene = Scene {
+            cluster: &self.name,
+            folder: self.folder.join("failures").join(stage),
+            workload,
+            group: group.as_ref(),
+            namespace: None,
+            started,
+        };
+        let failure = collect::failure(&self.session, scene, error).await;
+        self.session.bus.emit(Event::ClusterFailed {
+            cluster: self.name.clone(),
+            failure: failure.clone(),
+        });
+        failure
+    }
+
+    pub(super) fn progress(&self, message: impl Into<String>) {
+        self.session.bus.emit(Event::ClusterProgress {
+            cluster: self.name.clone(),
+            message: message.into(),
+        });
+    }
+
+    fn announce(&self, flavor: &Flavor) {
+        let resource_group = self.resource_group.clone().unwrap_or_default();
+        self.session.bus.emit(Event::ClusterStarted {
+            cluster: self.name.clone(),
+            flavor: flavor.name.clone(),
+            resource_group,
+        });
+    }
+
+    async fn borrow(&mut self, flavor: &Flavor, kubeconfig: &Path) -> Result<Cluster> {
+        self.announce(flavor);
+        let session = self.session.clone();
+        let timeouts = &session.settings.timeouts;
+        let workload = self
+            .connect(Kube::from_file(kubeconfig, timeouts.of(Wait::Api), &session.secrets).await?);
+        let waiting = Waiting::new(timeouts, Wait::Api, "a Ready Node")
+            .watching(&workload.nodes)
+            .watching(&workload.pods);
+        waiting
+            .until_seen(|| workload.pods.current().and(workload.has_ready_nodes(1)))
+            .await?;
+        workload.forget_vanished_nodes();
+        let topology = workload.topology(&self.name).await?;
+        ensure!(
+            !topology.resource_group.is_empty(),
+            "no Node has an Azure providerID; is this a cluster on Azure?"
+        );
+        self.resource_group = Some(topology.resource_group.clone());
+        self.ready(workload, topology).await
+    }
+
+    async fn create(
+        &mut self,
+        flavor: &Flavor,
+        template: &Template,
+        namespace: &str,
+    ) -> Result<Cluster> {
+        let session = self.session.clone();
+        let mut blueprint =
+            template.blueprint(&session.settings.variables, &self.name, namespace)?;
+        self.resource_group = Some(blueprint.topology.resource_group.clone());
+        self.announce(flavor);
+        if !blueprint.added.is_empty() {
+            session.bus.notice(format!(
+                "the template of {} lacks add-ons, so kubetrial installs its own: {}",
+                flavor.name,
+                blueprint.added.join(", ")
+            ));
+        }
+        let objects = Arc::new(
+            Objects::watch(
+                session.management()?,
+                &session,
+                namespace,
+                &blueprint.topology.name,
+                &blueprint.documents,
+            )
+            .await?,
+        );
+        self.objects = Some(objects.clone());
+        if objects.kube.get(&objects.cluster_path).await?.is_some() {
+            self.progress("it exists already, so it is tested as it is and left standing");
+        } else {
+            self.apply(&objects, &mut blueprint).await?;
+        }
+        let workload = self.await_machines(&objects, &blueprint.topology).await?;
+        let topology = match blueprint.topology {
+            // The template shows neither their machines nor the group that holds them.
+            Topology { managed: true, .. }
+            | Topology {
+                from_class: true, ..
+            } => workload.topology(&self.name).await?,
+            topology => topology,
+        };
+        let cluster = self.ready(workload, topology).await?;
+        self.check_images(&cluster.workload, template).await?;
+        Ok(cluster)
+    }
+
+    async fn apply(&mut self, objects: &Objects, blueprint: &mut Blueprint) -> Result {
+        let session = self.session.clone();
+        let (arm, group) = (session.arm()?, blueprint.topology.resource_group.clone());
+        let existing = arm.group(&group).await?;
+        if existing
+            .as_ref()
+            .is_some_and(|group| group.tag(&owned_tag(&objects.name)) == Some("owned"))
+        {
+            return Err(Error::new(format!(
+                "resource group {group} exists and is tagged as owned by a cluster called {}, so CAPZ would delete it; choose another cluster name or group",
+                objects.name
+            )));
+        }
+        blueprint.tag(&session.record.tags(), arm.cloud().name);
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": blueprint.namespace}});
+        let new_namespace = objects
+            .kube
+            .get(&format!("/api/v1/namespaces/{}", blueprint.namespace))
+            .await?
+            .is_none();
+        self.created = Created {
+            namespace: new_namespace,
+            cluster: true,
+            group: existing.is_none(),
+        };
+        session.record.add_cluster(
+            &self.name,
+            &objects.cluster_path,
+            self.created.group.then_some(&group),
+        )?;
+        collect::template(
+            &session.management()?.folder,
+            &self.name,
+            &blueprint.documents,
+        );
+        if new_namespace {
+            objects.kube.create(&namespace).await?;
+        }
+        for document in &blueprint.documents {
+            let context = || {
+                format!(
+                    "cannot apply {} {}",
+                    document.text("/kind").unwrap_or_default(),
+                    document.name()
+                )
+            };
+            objects
+                .kube
+                .apply(&blueprint.namespace, document)
+                .await
+                .map_err(|error| error.context(context()))?;
+        }
+        Ok(())
+    }
+
+    async fn await_machines(
+        &mut self,
+        objects: &Objects,
+        topology: &Topology,
+    ) -> Result<Arc<Workload>> {
+        let session = self.session.clone();
+        let timeouts = &session.settings.timeouts;
+        let waiting = |wait, what: &str| {
+            objects.waiting(
+                timeouts,
+                wait,
+                format!("{what} of cluster {}", objects.name),
+                None,
+            )
+        };
+        waiting(Wait::Cluster, "the infrastructure")
+            .until_seen(|| objects.cluster_is(status::infrastructure_ready))
+            .await?;
+        self.progress("its infrastructure is ready");
+        let kubeconfig = || {
+            objects
+                .kubeconfig()
+                .ok_or_else(|| Error::new("its kubeconfig Secret does not exist"))
+        };
+        let kubeconfig = waiting(Wait::ControlPlane, "the control plane")
+            .until_seen(|| {
+                objects
+                    .cluster_is(status::control_plane_initialized)
+                    .and_then(|()| kubeconfig())
+            })
+            .await?;
+        let workload = self
+            .connect(Kube::from_text(&kubeconfig, timeouts.of(Wait::Api), &session.secrets).await?);
+        self.progress("its control plane is up");
+        for (wait, what, kind) in [
+            (
+                Wait::ControlPlane,
+                "the control plane's machines",
+                PoolKind::ControlPlane,
+            ),
+            (
+                Wait::WorkerNodes,
+                "the MachineDeployments",
+                PoolKind::StandaloneVms,
+            ),
+            (
+                Wait::MachinePoolNodes,
+                "the MachinePools",
+                PoolKind::ScaleSet,
+            ),
+        ] {
+            waiting(wait, what)
+                .until_seen(|| objects.pools_are_ready(kind))
+                .await?;
+        }
+        // A class adds at least a worker to its control plane.
+        let wanted = if topology.from_class {
+            2
+        } else {
+            topology.machines()
+        };
+        waiting(Wait::NodesReady, "the Nodes")
+            .watching(&workload.nodes)
+            .until_seen(|| workload.has_ready_nodes(wanted))
+            .await?;
+        if !topology.managed {
+            let found = || {
+                Provider::among(&workload.controllers())
+                    .ok_or_else(|| Error::new("no such pod in kube-system"))
+            };
+            if let Err(error) = waiting(Wait::Controllers, "the cloud provider's pod")
+                .watching(&workload.pods)
+                .until_seen(found)
+                .await
+            {
+                session.bus.notice(error.to_string());
+            }
+        }
+        Ok(workload)
+    }
+
+    fn connect(&mut self, kube: Kube) -> Arc<Workload> {
+        self.workload
+            .insert(Arc::new(Workload::connect(
+                kube,
+                &self.folder,
+                !self.session.settings.skip_log_collection,
+            )))
+            .clone()
+    }
+
+    async fn ready(&self, workload: Arc<Workload>, topology: Topology) -> Result<Cluster> {
+        let session = &self.session;
+        let (mut group, mut baseline) = (None, Baseline::default());
+        if let Some(arm) = &session.arm {
+            let state = group
+                .insert(GroupView::new(arm.group_id(&topology.resource_group)))
+                .read(arm, Instant::now())
+                .await?;
+            ensure!(
+                state.machines().next().is_some(),
+                "resource group {} holds no machines in subscription {}; check AZURE_SUBSCRIPTION_ID",
+                topology.resource_group,
+                arm.subscription()
+            );
+            baseline = Baseline::of(&state);
+        }
+        let version = workload.kube.get("/version").await?.unwrap_or_default();
+        let controllers = workload.controllers();
+        let provider = Provider::among(&controllers).unwrap_or(Provider::Hidden);
+        session.bus.emit(Event::ClusterReady {
+            cluster: self.name.clone(),
+            provider: provider.to_string(),
+            kubernetes_version: version.text("/gitVersion").unwrap_or_default().to_owned(),
+            images: images::images_of(controllers.iter().chain(&session.management_controllers()))
+                .into_iter()
+                .collect(),
+        });
+        Ok(Cluster {
+            name: self.name.clone(),
+            folder: self.folder.clone(),
+            objects: self.objects.clone(),
+            setting_not_understood: provider::setting_not_understood(&self.provider_settings()),
+            extra_nodes: workload
+                .nodes
+                .all()
+                .len()
+                .saturating_sub(topology.machines() as usize),
+            topology: Mutex::new(topology),
+            baseline: Mutex::new(baseline),
+            borrowed: !self.created.cluster,
+            stays: !self.created.cluster || session.settings.keep,
+            outlives_its_services: !self.created.group || session.settings.keep,
+            spoiled_by: Default::default(),
+            workload,
+            group,
+            provider,
+        })
+    }
+
+    /// The control plane's `azure.json`, under what the user says is laid over it.
+    fn provider_settings(&self) -> Value {
+        let parse = |text: &str| serde_json::from_str::<Value>(text).ok();
+        let written = self.objects.as_ref().and_then(|objects| {
+            objects.secret(
+                &format!("{}-control-plane-azure-json", objects.name),
+                "control-plane-azure.json",
+            )
+        });
+        let mut settings = written.as_deref().and_then(parse).unwrap_or_default();
+        if let Some(overlay) = self
+            .session
+            .settings
+            .variables
+            .get("KUBETRIAL_PROVIDER_SETTINGS")
+            .and_then(parse)
+        {
+            merge(&mut settings, &overlay);
+        }
+        settings
+    }
+
+    async fn check_images(&self, workload: &Workload, template: &Template) -> Result {
+        let settings = &self.session.settings;
+        if settings.variables.flag("KUBETRIAL_ANY_IMAGES")? {
+            return Ok(());
+        }
+        let must_load = settings
+            .config
+            .images
+            .iter()
+            .filter(|image| image.load_behavior == LoadBehavior::MustLoad);
+        let required: Vec<&str> = must_load
+            .filter_map(|image| image.name.as_deref())
+            .collect();
+        let mut variables = settings.variables.clone();
+        // CI sets this for many purposes. A tag, in contrast, must be honoured whatever the template.
+        if !template.uses("IMAGE_REGISTRY") {
+            variables.unset("IMAGE_REGISTRY");
+        }
+        let look = || {
+            images::check(
+                &workload.controllers(),
+                &self.session.management_controllers(),
+                &variables,
+                &required,
+            )
+        };
+        Waiting::new(
+            &settings.timeouts,
+            Wait::Grace,
+            "the images that were asked for",
+        )
+        .watching(&workload.pods)
+        .until_seen(look)
+        .await
+    }
+}
+
+/// The tag by which CAPZ marks what it created for a cluster.
+pub(super) fn owned_tag(cluster: &str) -> String {
+    format!("sigs.k8s.io_cluster-api-provider-azure_cluster_{cluster}")
+}

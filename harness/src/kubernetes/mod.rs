@@ -1,0 +1,9 @@
+//! The client of the Kubernetes API, on JSON, since clusters from 1.20 on and any CRD must do.
+
+mod client;
+mod events;
+mod mirror;
+
+pub(crate) use client::{Kind, Kube};
+pub(crate) use events::{EventLog, Occurrence};
+pub(crate) use mirror::{Contents, Mirror, Selection};

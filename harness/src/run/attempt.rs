@@ -1,0 +1,118 @@
+//! One attempt at one test: the spec, the evidence if it fails, and the cleanup.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use kubetrial_report::{Event, Failure};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Session;
+use super::plan::Test;
+use crate::cluster::Cluster;
+use crate::collect::{self, Scene};
+use crate::error::Kind;
+use crate::{Error, Result, Trial};
+
+pub(crate) enum Outcome {
+    Passed,
+    Skipped(String),
+    Interrupted(String),
+    Failed(Failure),
+}
+
+pub(crate) async fn attempt(
+    session: &Arc<Session>,
+    cluster: &Arc<Cluster>,
+    test: &Test,
+) -> Outcome {
+    let (trial, started) = (
+        Trial::new(session, cluster, &test.name, &test.spec.name),
+        Timestamp::now(),
+    );
+    session.bus.emit(Event::AttemptStarted {
+        test: test.name.clone(),
+        cluster: cluster.name.clone(),
+        namespace: trial.namespace().to_owned(),
+    });
+    let judge = async |result: Result| match result {
+        Ok(()) => Outcome::Passed,
+        Err(error) if error.kind() == Kind::Skipped => Outcome::Skipped(error.to_string()),
+        Err(error) if error.kind() == Kind::Interrupted => Outcome::Interrupted(error.to_string()),
+        Err(error) => {
+            let folder = cluster.folder.join("failures").join(&format!(
+                "{}-{}",
+                test.spec.name,
+                test.failed_attempts + 1
+            ));
+            let (workload, group) = (Some(&*cluster.workload), cluster.group.as_ref());
+            let scene = Scene {
+                cluster: &cluster.name,
+                folder,
+                workload,
+                group,
+                namespace: Some(trial.namespace()),
+                started,
+            };
+            Outcome::Failed(collect::failure(session, scene, &error).await)
+        }
+    };
+
+    let deaths = trial.deaths();
+    let body = async {
+        // In a task of its own, a panic fails this test alone.
+        let (body, own) = (test.spec.body.clone(), trial.clone());
+        tokio::select! {
+            joined = AbortOnDropHandle::new(tokio::spawn(async move { body(own).await })) => joined.unwrap_or_else(|cause| Err(panicked(cause))),
+            crash = trial.crash_since(&deaths) => Err(crash),
+        }
+    };
+    let mut outcome = judge(session.stop.unless_stopped(body).await).await;
+
+    let cleanup = tokio::select! {
+        cleanup = trial.clean_up() => cleanup,
+        // Deleting the whole cluster cannot wait for this, and makes up for it.
+        () = session.stop.out_of_time_for_test_cleanup(), if !cluster.outlives_its_services || session.stop.target_is_lost() => {
+            Err(Error::of(Kind::Interrupted, session.stop.reason().unwrap_or_default()))
+        }
+    };
+    if cleanup.is_err() {
+        cluster.spoiled_by.get_or_init(|| test.name.clone());
+    }
+    let crash = futures::FutureExt::now_or_never(trial.crash_since(&deaths));
+    match (&mut outcome, crash.map_or(cleanup, Err)) {
+        (_, Ok(())) | (Outcome::Interrupted(_), _) => {}
+        (Outcome::Failed(failure), Err(error)) => {
+            if error.0.expected != failure.expected
+                || failure.expected.is_none() && error.to_string() != failure.message
+            {
+                failure.message += &format!("\n\nThe cleanup failed too: {error}");
+            }
+        }
+        (Outcome::Passed | Outcome::Skipped(_), Err(error)) => outcome = judge(Err(error)).await,
+    }
+    let failure = if let Outcome::Failed(failure) = &outcome {
+        Some(failure.clone())
+    } else {
+        None
+    };
+    session.bus.emit(Event::AttemptEnded {
+        test: test.name.clone(),
+        failure,
+        arm_reads: trial.arm_reads(),
+    });
+    outcome
+}
+
+fn panicked(cause: tokio::task::JoinError) -> Error {
+    let Ok(payload) = cause.try_into_panic() else {
+        return Error::new("the spec was cancelled");
+    };
+    let message = payload
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or_else(|| payload.downcast_ref::<&str>().copied());
+    Error::new(format!(
+        "the spec panicked: {}",
+        message.unwrap_or("with no message")
+    ))
+}

@@ -1,0 +1,97 @@
+//! A run: planned, scheduled, reported.
+
+pub(crate) mod attempt;
+mod bus;
+mod console;
+pub(crate) mod known;
+pub(crate) mod plan;
+mod record;
+mod schedule;
+mod session;
+mod stop;
+
+use futures::future::join_all;
+use kubetrial_report::{Event, Results};
+use tokio::sync::Semaphore;
+
+pub use plan::Plan;
+use schedule::Scheduler;
+pub(crate) use session::Session;
+pub use stop::Stop;
+
+use crate::cluster::Holding;
+use crate::error::{Kind, UsageError};
+use crate::secrets::Secrets;
+
+impl Plan {
+    /// Runs the tests, printing their `verdicts` or only progress. An error means that nothing was created.
+    pub async fn run(
+        self,
+        secrets: Secrets,
+        stop: Stop,
+        verdicts: bool,
+    ) -> Result<Results, UsageError> {
+        let retries = self
+            .args
+            .retries
+            .or(self.settings.variables.count("KUBETRIAL_RETRIES")?)
+            .unwrap_or(0);
+        let threads = self.args.libtest.test_threads.or(self
+            .settings
+            .variables
+            .count("GINKGO_NODES")?
+            .map(|nodes| nodes.max(1) as usize));
+        let session = Session::open(&self, secrets, stop, verdicts).await?;
+        let scheduler = Scheduler {
+            session: session.clone(),
+            known: self.known.clone(),
+            strict: self.args.strict,
+            retries,
+            clusters: Semaphore::new(self.settings.max_clusters),
+            tests: Semaphore::new(threads.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS)),
+        };
+        let provisions = self.batches.iter().any(|batch| batch.topology.is_some());
+        match if provisions {
+            session.connect().await
+        } else {
+            Ok(())
+        } {
+            Ok(()) => drop(join_all(self.batches.iter().map(|batch| scheduler.run(batch))).await),
+            Err(error) => {
+                if error.kind() != Kind::Interrupted {
+                    session.bus.emit(Event::RunFailed {
+                        message: error.to_string(),
+                    });
+                }
+                self.batches
+                    .iter()
+                    .for_each(|batch| scheduler.block(&batch.tests, &error.to_string(), &[]));
+            }
+        }
+        Ok(session.close().await)
+    }
+
+    /// Provisions the clusters and leaves them standing. Returns each one's flavor and kubeconfig,
+    /// or nothing if one did not come up.
+    pub async fn provision(
+        self,
+        secrets: Secrets,
+        stop: Stop,
+    ) -> Result<Option<Vec<(String, String)>>, UsageError> {
+        if self.batches.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        let session = Session::open(&self, secrets, stop, false).await?;
+        session.connect().await.map_err(UsageError::new)?;
+        let provisioning = self.batches.iter().map(async |batch| {
+            let cluster = Holding::provision(&session, &batch.flavor).await.1.ok()?;
+            Some((
+                batch.flavor.name.clone(),
+                cluster.objects.as_ref()?.kubeconfig()?,
+            ))
+        });
+        let clusters = join_all(provisioning).await;
+        session.close().await;
+        Ok(clusters.into_iter().collect())
+    }
+}

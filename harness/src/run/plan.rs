@@ -1,0 +1,391 @@
+//! Chooses the clusters and tests of a run, and checks all its input before anything is provisioned.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use kubetrial_diagnosis::Signatures;
+use kubetrial_model::topology::Topology;
+use kubetrial_model::{text, yaml};
+use libtest_mimic::Trial as Listed;
+
+use super::known::KnownFailures;
+use crate::cluster::defaults;
+use crate::cluster::flavor::{Flavor, Source, Template};
+use crate::error::UsageError;
+use crate::settings::config_file::flavor_of;
+use crate::settings::{Settings, TestArgs, Variables};
+use crate::{Spec, Suite};
+
+/// Stand-ins for what is known only once the target runs, so that templates can be checked before.
+const PLACEHOLDERS: [(&str, &str); 4] = [
+    (
+        "AZURE_SUBSCRIPTION_ID",
+        "00000000-0000-0000-0000-000000000000",
+    ),
+    ("AZURE_TENANT_ID", "00000000-0000-0000-0000-000000000000"),
+    ("AZURE_CLIENT_ID", "00000000-0000-0000-0000-000000000000"),
+    ("KUBERNETES_VERSION", "v1.0.0"),
+];
+
+/// What a run will do.
+pub struct Plan {
+    pub(crate) settings: Settings,
+    pub(crate) args: TestArgs,
+    pub(crate) batches: Vec<Batch>,
+    pub(crate) known: KnownFailures,
+    pub(crate) signatures: Arc<Signatures>,
+    pub(crate) filtered_out: usize,
+    /// Whether the filters chose any test, before sharding.
+    selects_any: bool,
+}
+
+/// The tests of one flavor.
+#[derive(Clone)]
+pub(crate) struct Batch {
+    pub flavor: Flavor,
+    /// Unknown until the cluster is up, where no template shows it.
+    pub topology: Option<Topology>,
+    pub tests: Vec<Test>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Test {
+    pub name: String,
+    pub spec: Spec,
+    pub failed_attempts: u32,
+}
+
+impl Plan {
+    /// Plans a run of `suite`.
+    pub fn new(mut settings: Settings, args: TestArgs, suite: &Suite) -> Result<Self, UsageError> {
+        defaults::for_run(&mut settings.variables)?;
+        let libtest = &args.libtest;
+        if libtest.test_threads == Some(0) {
+            return Err(UsageError::new("--test-threads must be at least 1"));
+        }
+        // On a subscription, what is not asked for costs money.
+        let frugal =
+            !settings.variables.flag("KUBETRIAL_RUN_EVERYTHING")? && libtest.filter.is_none();
+        let patterns = (
+            pattern(&settings.variables, "GINKGO_FOCUS")?,
+            pattern(&settings.variables, "GINKGO_SKIP")?,
+        );
+        let only_basic =
+            frugal && patterns.0.is_none() && suite.specs.iter().any(|spec| spec.basic);
+        check_names(&suite.specs)?;
+        let (mut batches, mut filtered_out) = (Vec::new(), 0);
+        for flavor in flavors(&settings, suite, frugal && patterns.0.is_none())? {
+            let topology = topology_of(&flavor, &settings.variables)?;
+            let shown = topology.as_ref().filter(|topology| !topology.from_class);
+            let fitting = suite
+                .specs
+                .iter()
+                .filter(|spec| shown.is_none_or(|topology| spec.unmet_by(topology).is_none()));
+            let mut tests: Vec<Test> = fitting
+                .map(|spec| Test {
+                    name: format!("{}::{}", flavor.name, spec.name),
+                    spec: spec.clone(),
+                    failed_attempts: 0,
+                })
+                .collect();
+            filtered_out += tests.len();
+            tests.retain(|test| {
+                let focused = patterns
+                    .0
+                    .as_ref()
+                    .is_none_or(|focus| focus.is_match(&test.name))
+                    && !patterns
+                        .1
+                        .as_ref()
+                        .is_some_and(|skip| skip.is_match(&test.name));
+                focused
+                    && (test.spec.basic || !only_basic)
+                    && !libtest.bench
+                    && !libtest.is_filtered_out(&Listed::test(&test.name, || Ok(())))
+            });
+            if !tests.is_empty() {
+                batches.push(Batch {
+                    flavor,
+                    topology,
+                    tests,
+                });
+            }
+        }
+        let selects_any = !batches.is_empty();
+        let batches: Vec<Batch> = batches
+            .into_iter()
+            .enumerate()
+            .filter(|(position, _)| args.shard.is_none_or(|shard| shard.holds(*position)))
+            .map(|(_, batch)| batch)
+            .collect();
+        filtered_out -= batches.iter().map(|batch| batch.tests.len()).sum::<usize>();
+        Ok(Self {
+            batches,
+            filtered_out,
+            selects_any,
+            ..Self::empty(settings, args)?
+        })
+    }
+
+    /// Plans the clusters that the flags name, and no tests. Where they name none, that is the
+    /// suite's first flavor if `at_least_one`.
+    pub fn without_tests(
+        mut settings: Settings,
+        suite: &Suite,
+        at_least_one: bool,
+    ) -> Result<Self, UsageError> {
+        defaults::for_run(&mut settings.variables)?;
+        let named =
+            !settings.clusters.flavors.is_empty() || !settings.clusters.templates.is_empty();
+        let flavors = if named || at_least_one {
+            flavors(&settings, suite, true)?
+        } else {
+            Vec::new()
+        };
+        let batch = |flavor| {
+            Ok(Batch {
+                topology: topology_of(&flavor, &settings.variables)?,
+                flavor,
+                tests: Vec::new(),
+            })
+        };
+        let batches = flavors
+            .into_iter()
+            .map(batch)
+            .collect::<Result<_, UsageError>>()?;
+        Ok(Self {
+            batches,
+            ..Self::empty(settings, TestArgs::default())?
+        })
+    }
+
+    fn empty(settings: Settings, args: TestArgs) -> Result<Self, UsageError> {
+        let mut signatures = Signatures::built_in();
+        if let Some(file) = settings.variables.path("KUBETRIAL_SIGNATURES") {
+            signatures.extend_from(&file)?;
+        }
+        Ok(Self {
+            known: KnownFailures::read(&settings.variables)?,
+            signatures: Arc::new(signatures),
+            settings,
+            args,
+            batches: Vec::new(),
+            filtered_out: 0,
+            selects_any: false,
+        })
+    }
+
+    /// The settings, to which the target's endpoints can still be added.
+    pub fn settings_mut(&mut self) -> &mut Settings {
+        &mut self.settings
+    }
+
+    /// The names of its tests.
+    pub fn tests(&self) -> impl Iterator<Item = &str> {
+        self.batches
+            .iter()
+            .flat_map(|batch| &batch.tests)
+            .map(|test| test.name.as_str())
+    }
+
+    /// Whether the filters chose any test. A shard may be empty all the same.
+    pub fn selects_any(&self) -> bool {
+        self.selects_any
+    }
+
+    /// Prints the tests as libtest does.
+    pub fn list(&self) {
+        let _ = libtest_mimic::run(
+            &self.args.libtest,
+            self.tests()
+                .map(|name| Listed::test(name, || Ok(())))
+                .collect(),
+        );
+    }
+
+    /// Prints what libtest prints for a run of no tests.
+    pub fn report_nothing(&self) {
+        let _ = libtest_mimic::run(&self.args.libtest, Vec::new());
+    }
+
+    /// The command that runs one test of `batch` alone.
+    pub(crate) fn rerun_command(&self, batch: &Batch, test: &Test) -> String {
+        let path_flag = |flag: &str, path: &Path| [flag.to_owned(), path.display().to_string()];
+        let clusters = &self.settings.clusters;
+        let mut words = [&self.settings.target.flags[..], &batch.flavor.flags].concat();
+        words.extend(
+            clusters
+                .config
+                .iter()
+                .flat_map(|path| path_flag("--config", path)),
+        );
+        words.extend(
+            clusters
+                .management_kubeconfig
+                .iter()
+                .flat_map(|path| path_flag("--management-kubeconfig", path)),
+        );
+        words.extend(
+            clusters
+                .kubernetes_version
+                .iter()
+                .flat_map(|version| ["--kubernetes-version".into(), version.clone()]),
+        );
+        words.extend(
+            self.args
+                .specs
+                .iter()
+                .flat_map(|path| path_flag("--spec", path)),
+        );
+        words.extend(self.args.strict.then(|| "--strict".into()));
+        words.extend(["--exact".into(), test.name.clone()]);
+        format!(
+            "{} {}",
+            self.settings.target.program,
+            shell_words::join(words)
+        )
+    }
+}
+
+/// The CAPZ suite's way to select tests, here by our names.
+fn pattern(variables: &Variables, name: &str) -> Result<Option<regex::Regex>, UsageError> {
+    // That suite's default focus is a label that no name of ours has, and means the basic specs.
+    let pattern = variables.parsed(name, |text| {
+        regex::Regex::new(text).map_err(|cause| cause.to_string())
+    })?;
+    Ok(pattern.filter(|pattern| pattern.as_str() != r"\[REQUIRED\]"))
+}
+
+fn check_names(specs: &[Spec]) -> Result<(), UsageError> {
+    let twice = specs.iter().enumerate().find(|(index, spec)| {
+        specs[..*index]
+            .iter()
+            .any(|earlier| earlier.name == spec.name)
+    });
+    twice.map_or(Ok(()), |(_, spec)| {
+        Err(UsageError::new(format!(
+            "two specs are called {}",
+            spec.name
+        )))
+    })
+}
+
+pub(crate) fn flavors(
+    settings: &Settings,
+    suite: &Suite,
+    just_one: bool,
+) -> Result<Vec<Flavor>, UsageError> {
+    let args = &settings.clusters;
+    if let Some(path) = &args.kubeconfig {
+        text::read(path)?;
+        let mut flags = vec!["--kubeconfig".to_owned(), path.display().to_string()];
+        flags.extend(args.allow_disruption.then(|| "--allow-disruption".into()));
+        return Ok(vec![Flavor {
+            name: "existing".into(),
+            source: Source::Existing(path.clone()),
+            flags,
+        }]);
+    }
+    let read = |path: &Path| {
+        Ok::<_, UsageError>(Source::Template(Template {
+            file: path.display().to_string(),
+            text: text::read(path)?,
+        }))
+    };
+    let configured = settings.config.flavors();
+    let named = |name: &String| {
+        let source = match (
+            suite.flavors.iter().find(|(known, _)| known == name),
+            configured.get(name.as_str()),
+        ) {
+            (_, Some(path)) => read(path)?,
+            (Some((_, text)), None) => Source::Template(Template {
+                file: format!("cluster-template-{name}.yaml"),
+                text: text.clone(),
+            }),
+            (None, None) => {
+                let known: Vec<&str> = suite
+                    .flavors
+                    .iter()
+                    .map(|(name, _)| name.as_str())
+                    .chain(configured.keys().copied())
+                    .collect();
+                let hint = yaml::nearest(name, known.iter().copied())
+                    .map(|near| format!(" Did you mean `{near}`?"))
+                    .unwrap_or_default();
+                return Err(UsageError::new(format!(
+                    "there is no flavor `{name}`.{hint} The flavors are {}",
+                    known.join(", ")
+                )));
+            }
+        };
+        Ok(Flavor {
+            name: name.clone(),
+            source,
+            flags: vec!["--flavor".into(), name.clone()],
+        })
+    };
+    if args.flavors.is_empty() && args.templates.is_empty() {
+        return suite
+            .flavors
+            .iter()
+            .take(if just_one { 1 } else { usize::MAX })
+            .map(|(name, _)| named(name))
+            .collect();
+    }
+    let from_file = |path: &std::path::PathBuf| {
+        let name = path
+            .file_name()
+            .and_then(|name| flavor_of(name.to_str()?))
+            .map(str::to_owned);
+        let name = name.unwrap_or_else(|| {
+            path.file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned()
+        });
+        Ok(Flavor {
+            name: crate::artifacts::file_name(&name),
+            source: read(path)?,
+            flags: vec!["--template".into(), path.display().to_string()],
+        })
+    };
+    let mut flavors: Vec<Flavor> = Vec::new();
+    for flavor in args
+        .flavors
+        .iter()
+        .map(named)
+        .chain(args.templates.iter().map(from_file))
+    {
+        let flavor = flavor?;
+        match flavors.iter().find(|earlier| earlier.name == flavor.name) {
+            Some(earlier) if earlier.flags == flavor.flags => {}
+            Some(_) => {
+                return Err(UsageError::new(format!(
+                    "two different clusters would be called `{}`; rename a template's file, or run them apart",
+                    flavor.name
+                )));
+            }
+            None => flavors.push(flavor),
+        }
+    }
+    Ok(flavors)
+}
+
+pub(crate) fn topology_of(
+    flavor: &Flavor,
+    variables: &Variables,
+) -> Result<Option<Topology>, UsageError> {
+    let Source::Template(template) = &flavor.source else {
+        return Ok(None);
+    };
+    let mut variables = variables.clone();
+    PLACEHOLDERS
+        .iter()
+        .for_each(|(name, value)| variables.default_to(name, value));
+    Ok(Some(
+        template
+            .blueprint(&variables, "planned", "planned")?
+            .topology,
+    ))
+}

@@ -1,0 +1,263 @@
+//! Runs the tests of a flavor: the compatible ones side by side, the rest alone, and those that
+//! spoil a cluster last, each on its own.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
+use futures::future::{BoxFuture, join, join_all};
+use futures::{FutureExt, StreamExt, stream};
+use kubetrial_diagnosis::Finding;
+use kubetrial_report::{Event, Status};
+use tokio::sync::Semaphore;
+
+use super::Session;
+use super::attempt::{Outcome, attempt};
+use super::known::{KnownFailure, KnownFailures};
+use super::plan::{Batch, Test};
+use crate::cluster::flavor::Flavor;
+use crate::cluster::{Cluster, Holding};
+
+/// The provider works on one Service at a time, so more tests on a cluster would only queue there.
+const TESTS_PER_CLUSTER: usize = 6;
+
+/// What all flavors of a run share.
+pub(super) struct Scheduler {
+    pub session: Arc<Session>,
+    pub known: KnownFailures,
+    pub strict: bool,
+    pub retries: u32,
+    pub clusters: Semaphore,
+    pub tests: Semaphore,
+}
+
+/// One flavor's way through its clusters.
+struct Lane<'a> {
+    scheduler: &'a Scheduler,
+    flavor: &'a Flavor,
+    replacements_left: AtomicU32,
+}
+
+/// The tests that run on one cluster.
+struct Sitting<'a> {
+    scheduler: &'a Scheduler,
+    cluster: Arc<Cluster>,
+    known: KnownFailures,
+    any_failed: AtomicBool,
+}
+
+impl Scheduler {
+    pub async fn run(&self, batch: &Batch) {
+        let replacements_left = AtomicU32::new(if batch.topology.is_some() {
+            self.session.settings.max_replacements
+        } else {
+            0
+        });
+        Lane {
+            scheduler: self,
+            flavor: &batch.flavor,
+            replacements_left,
+        }
+        .run(batch.tests.clone())
+        .await;
+    }
+
+    pub fn end(
+        &self,
+        test: &Test,
+        status: Status,
+        message: Option<String>,
+        findings: Vec<Finding>,
+    ) {
+        self.session.bus.emit(Event::TestEnded {
+            test: test.name.clone(),
+            status,
+            message,
+            findings,
+        });
+    }
+
+    /// Tests that have failed before keep that verdict, where the retry cannot be had.
+    pub fn block(&self, tests: &[Test], reason: &str, findings: &[Finding]) {
+        let results = self.session.bus.results();
+        for test in tests {
+            match results.test(&test.name).and_then(|result| {
+                result
+                    .attempts
+                    .iter()
+                    .rev()
+                    .find_map(|attempt| attempt.failure.clone())
+            }) {
+                Some(failure) => self.end(
+                    test,
+                    Status::Failed,
+                    Some(failure.message),
+                    failure.findings,
+                ),
+                None => self.end(
+                    test,
+                    Status::Blocked,
+                    Some(reason.to_owned()),
+                    findings.to_vec(),
+                ),
+            }
+        }
+    }
+}
+
+impl Lane<'_> {
+    /// Provisions a cluster for `tests`, and further ones for those that it cannot take.
+    fn run(&self, mut tests: Vec<Test>) -> BoxFuture<'_, ()> {
+        async move {
+            let (scheduler, session) = (self.scheduler, &self.scheduler.session);
+            let permit = scheduler.clusters.acquire().await;
+            if let Some(reason) = session.stop.reason() {
+                return scheduler.block(&tests, reason, &[]);
+            }
+            let (holding, cluster) = match Holding::provision(session, self.flavor).await {
+                (holding, Ok(cluster)) => (holding, cluster),
+                (holding, Err(failure)) => {
+                    scheduler.block(&tests, &format!("its cluster did not come up: {}", failure.message), &failure.findings);
+                    return holding.release(false).await;
+                }
+            };
+            let known = scheduler.known.of(&cluster.provider, &cluster.topology.lock());
+            tests.retain(|test| {
+                let reason = cluster.reason_to_skip(&test.spec, session.settings.clusters.allow_disruption).or_else(|| {
+                    let spares = cluster.borrowed && !session.settings.clusters.allow_disruption && known.spoils(&test.spec.name);
+                    spares.then(|| "it is known to spoil a cluster with this provider; allow that with --allow-disruption".into())
+                });
+                reason.map(|reason| scheduler.end(test, Status::Skipped, Some(reason), Vec::new())).is_none()
+            });
+            tests.sort_by_key(|test| (known.spoils(&test.spec.name), test.spec.disrupts(), test.spec.runs_alone()));
+
+            // All spoilers but the first need another cluster anyway, and need not wait for this one.
+            let first_spoiler = tests.iter().position(|test| known.spoils(&test.spec.name)).unwrap_or(tests.len());
+            let mut elsewhere = Vec::new();
+            while tests.len() > first_spoiler + 1 && self.take_replacement() {
+                elsewhere.extend(tests.pop().map(|test| self.run(vec![test])));
+            }
+            let here = async {
+                let sitting = Sitting { scheduler, cluster, known, any_failed: AtomicBool::new(false) };
+                let unfinished = sitting.run(tests).await;
+                let (spoiler, any_failed) = (sitting.cluster.spoiled_by.get().cloned(), sitting.any_failed.load(Ordering::Relaxed));
+                drop(sitting);
+                holding.release(any_failed).await;
+                drop(permit);
+                match session.stop.reason() {
+                    _ if unfinished.is_empty() => {}
+                    Some(reason) => scheduler.block(&unfinished, reason, &[]),
+                    None if self.take_replacement() => self.run(unfinished).await,
+                    None => scheduler.block(&unfinished, &format!("blocked by {}, which left the cluster unfit", spoiler.unwrap_or_default()), &[]),
+                }
+            };
+            join(here, join_all(elsewhere)).await;
+        }
+        .boxed()
+    }
+
+    fn take_replacement(&self) -> bool {
+        self.replacements_left
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| {
+                left.checked_sub(1)
+            })
+            .is_ok()
+    }
+}
+
+impl Sitting<'_> {
+    /// Returns the tests that still need a cluster.
+    async fn run(&self, tests: Vec<Test>) -> Vec<Test> {
+        let (alone, together): (Vec<_>, Vec<_>) = tests
+            .into_iter()
+            .partition(|test| test.spec.runs_alone() || self.known.spoils(&test.spec.name));
+        let together: Vec<_> = together
+            .into_iter()
+            .map(|test| self.run_one(test).boxed())
+            .collect();
+        let mut unfinished: Vec<Option<Test>> = stream::iter(together)
+            .buffer_unordered(TESTS_PER_CLUSTER)
+            .collect()
+            .await;
+        for test in alone {
+            unfinished.push(self.run_one(test).await);
+        }
+        unfinished.into_iter().flatten().collect()
+    }
+
+    async fn run_one(&self, mut test: Test) -> Option<Test> {
+        let (scheduler, session) = (self.scheduler, &self.scheduler.session);
+        let _turn = scheduler.tests.acquire().await;
+        let expected = self
+            .known
+            .expected_of(&test.spec.name)
+            .filter(|_| !scheduler.strict);
+        while self.cluster.spoiled_by.get().is_none() && session.stop.reason().is_none() {
+            // A task of its own lets tests use more than one core.
+            let attempting = (session.clone(), self.cluster.clone(), test.clone());
+            let outcome =
+                tokio::spawn(
+                    async move { attempt(&attempting.0, &attempting.1, &attempting.2).await },
+                )
+                .await;
+            let outcome = outcome.unwrap_or_else(|cause| {
+                Outcome::Interrupted(format!("kubetrial itself failed: {cause}"))
+            });
+            if self.known.spoils(&test.spec.name) && !matches!(outcome, Outcome::Skipped(_)) {
+                self.cluster.spoiled_by.get_or_init(|| test.name.clone());
+            }
+            self.any_failed
+                .fetch_or(matches!(outcome, Outcome::Failed(_)), Ordering::Relaxed);
+            let failed = matches!(outcome, Outcome::Failed(_));
+            let (status, message, findings) = verdict(outcome, expected, test.failed_attempts);
+            if status == Status::Failed && failed && test.failed_attempts < scheduler.retries {
+                test.failed_attempts += 1;
+                continue;
+            }
+            scheduler.end(&test, status, message, findings);
+            return None;
+        }
+        Some(test)
+    }
+}
+
+fn verdict(
+    outcome: Outcome,
+    expected: Option<&KnownFailure>,
+    failed_attempts: u32,
+) -> (Status, Option<String>, Vec<Finding>) {
+    let plain = |status, message: String| (status, Some(message), Vec::new());
+    match (outcome, expected) {
+        (Outcome::Skipped(reason), _) => plain(Status::Skipped, reason),
+        (Outcome::Interrupted(reason), _) => plain(Status::Blocked, reason),
+        (Outcome::Passed, Some(known)) => plain(
+            Status::Failed,
+            format!(
+                "it passed, but the known failure {} says that it fails with `{}`; correct that entry",
+                known.id, known.error
+            ),
+        ),
+        (Outcome::Passed, None) if failed_attempts > 0 => plain(
+            Status::Flaky,
+            format!("passed at attempt {}", failed_attempts + 1),
+        ),
+        (Outcome::Passed, None) => (Status::Passed, None, Vec::new()),
+        (Outcome::Failed(failure), Some(known)) if failure.message.contains(&known.error) => (
+            Status::KnownFailure,
+            Some(format!(
+                "{}: {}\n{}",
+                known.id, known.summary, failure.message
+            )),
+            failure.findings,
+        ),
+        (Outcome::Failed(failure), Some(known)) => {
+            let message = format!(
+                "{}\n\nThis is not the known failure {}, which fails with `{}`.",
+                failure.message, known.id, known.error
+            );
+            (Status::Failed, Some(message), failure.findings)
+        }
+        (Outcome::Failed(failure), None) => {
+            (Status::Failed, Some(failure.message), failure.findings)
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! What all the clusters and tests of one run share.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use kubetrial_diagnosis::Signatures;
+use kubetrial_report::{Event, PlannedTest, Results, SCHEMA};
+use serde_json::Value;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::bus::Bus;
+use super::console::Console;
+use super::record::RunRecord;
+use super::{Plan, Stop};
+use crate::artifacts::Folder;
+use crate::azure::Arm;
+use crate::cluster::Management;
+use crate::cluster::flavor::{Flavor, Source};
+use crate::error::UsageError;
+use crate::secrets::Secrets;
+use crate::settings::{Settings, parse_duration, spelled};
+use crate::{Error, Result, collect};
+
+/// As long as the CAPZ suite may run.
+const DEFAULT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(4 * 3600);
+
+/// Load balancers, scale sets and DNS labels add to a cluster's name, and have limits of their own.
+const LONGEST_CLUSTER_NAME: usize = 36;
+
+pub(crate) struct Session {
+    /// The run's id: its time, and a random suffix.
+    pub id: String,
+    pub settings: Settings,
+    pub secrets: Secrets,
+    pub artifacts: Folder,
+    pub bus: Bus,
+    pub stop: Stop,
+    pub signatures: Arc<Signatures>,
+    /// Absent only for an existing cluster without Azure credentials.
+    pub arm: Option<Arm>,
+    pub record: RunRecord,
+    management: OnceLock<Management>,
+    /// Whether `CLUSTER_NAME` is still to be used. It can name one cluster only.
+    name_is_free: AtomicBool,
+    _background: [AbortOnDropHandle<()>; 2],
+}
+
+impl Session {
+    /// Starts a run. An error means that nothing was created.
+    pub async fn open(
+        plan: &Plan,
+        secrets: Secrets,
+        stop: Stop,
+        verdicts: bool,
+    ) -> Result<Arc<Self>, UsageError> {
+        let settings = plan.settings.clone();
+        let variables = &settings.variables;
+        variables.disclose_to(&secrets);
+        let id = format!(
+            "{}-{}",
+            jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"),
+            crate::random_suffix()
+        );
+        let timeout = plan
+            .args
+            .timeout
+            .or(variables.parsed("KUBETRIAL_TIMEOUT", parse_duration)?)
+            .unwrap_or(DEFAULT_TIMEOUT);
+        let provisions = plan
+            .batches
+            .iter()
+            .any(|batch| matches!(batch.flavor.source, Source::Template(_)));
+        let has_credentials = variables.get("AZURE_SUBSCRIPTION_ID").is_some();
+        let arm = (provisions || has_credentials)
+            .then(|| Arm::new(variables, &settings.timeouts, &secrets))
+            .transpose()?;
+
+        let artifacts = Folder::open(settings.artifacts.as_deref(), &id, secrets.clone())?;
+        let console = Console::new(
+            &plan.args.libtest,
+            artifacts.root().to_owned(),
+            plan.filtered_out,
+        );
+        let bus = Bus::new(
+            &artifacts,
+            &secrets,
+            if verdicts {
+                console
+            } else {
+                console.without_verdicts()
+            },
+        );
+        let tests = plan.batches.iter().flat_map(|batch| {
+            batch.tests.iter().map(|test| PlannedTest {
+                name: test.name.clone(),
+                rerun: plan.rerun_command(batch, test),
+            })
+        });
+        let simulated = variables.get("KUBETRIAL_SIMULATED").map(str::to_owned);
+        bus.emit(Event::RunStarted {
+            schema: SCHEMA,
+            run: id.clone(),
+            target: settings.target.name.clone(),
+            simulated,
+            tests: tests.collect(),
+        });
+        if arm.is_none() && !plan.batches.is_empty() {
+            bus.notice("AZURE_SUBSCRIPTION_ID is not set, so the checks in ARM are skipped");
+        }
+        let background = [
+            tokio::spawn(bus.clone().keep_reporting()),
+            tokio::spawn(report_stop(bus.clone(), stop.clone(), timeout)),
+        ];
+        Ok(Arc::new(Self {
+            record: RunRecord::new(&id, &settings, timeout),
+            name_is_free: AtomicBool::new(plan.batches.len() == 1),
+            signatures: plan.signatures.clone(),
+            management: OnceLock::new(),
+            _background: background.map(AbortOnDropHandle::new),
+            id,
+            settings,
+            secrets,
+            artifacts,
+            bus,
+            stop,
+            arm,
+        }))
+    }
+
+    /// Connects to the management cluster, which provisioning needs.
+    pub async fn connect(&self) -> Result {
+        let kubeconfig = self
+            .settings
+            .variables
+            .path("KUBETRIAL_MANAGEMENT_KUBECONFIG")
+            .ok_or_else(|| Error::new("name a management cluster with --management-kubeconfig"))?;
+        let management = self
+            .stop
+            .unless_stopped(Management::connect(&kubeconfig, self))
+            .await?;
+        self.management.get_or_init(|| management);
+        Ok(())
+    }
+
+    /// Ends the run and writes its reports.
+    pub async fn close(&self) -> Results {
+        if let Some(management) = self.management.get() {
+            collect::attempt(self, &management.folder, "logs", async {
+                Ok(management.logs.finish().await)
+            })
+            .await;
+        }
+        self.bus.write_reports().await;
+        if let Some(message) = self.artifacts.first_error() {
+            self.bus.emit(Event::RunFailed {
+                message: message.to_owned(),
+            });
+        }
+        self.bus.emit(Event::RunEnded);
+        self.bus.write_reports().await;
+        self.bus.results()
+    }
+
+    pub fn arm(&self) -> Result<&Arm> {
+        self.arm
+            .as_ref()
+            .ok_or_else(|| Error::new("there are no Azure credentials"))
+    }
+
+    pub fn management(&self) -> Result<&Management> {
+        self.management
+            .get()
+            .ok_or_else(|| Error::new("there is no management cluster"))
+    }
+
+    pub fn management_controllers(&self) -> Vec<Arc<Value>> {
+        self.management
+            .get()
+            .map(Management::controllers)
+            .unwrap_or_default()
+    }
+
+    /// The name of a new cluster, and its namespace in the management cluster.
+    pub fn name_cluster(&self, flavor: &Flavor) -> (String, String) {
+        let variables = &self.settings.variables;
+        if matches!(flavor.source, Source::Existing(_)) {
+            return (flavor.name.clone(), String::new());
+        }
+        if let Some(name) = variables
+            .get("CLUSTER_NAME")
+            .filter(|_| self.name_is_free.swap(false, Ordering::Relaxed))
+        {
+            return (
+                name.to_owned(),
+                variables
+                    .get("CLUSTER_NAMESPACE")
+                    .unwrap_or(name)
+                    .to_owned(),
+            );
+        }
+        let name = format!("kt-{}-{}", crate::random_suffix(), flavor.name).to_lowercase();
+        let name: String = name
+            .chars()
+            .map(|letter| {
+                if letter.is_ascii_alphanumeric() {
+                    letter
+                } else {
+                    '-'
+                }
+            })
+            .take(LONGEST_CLUSTER_NAME)
+            .collect();
+        let name = name.trim_end_matches('-').to_owned();
+        (name.clone(), name)
+    }
+}
+
+/// The reports are written first of all, since the run may be killed at any moment after a signal.
+async fn report_stop(bus: Bus, stop: Stop, timeout: std::time::Duration) {
+    if tokio::time::timeout(timeout, stop.requested())
+        .await
+        .is_err()
+    {
+        stop.request(format!("the run timed out after {}", spelled(timeout)));
+    }
+    bus.emit(Event::RunFailed {
+        message: stop.requested().await,
+    });
+    bus.write_reports().await;
+}

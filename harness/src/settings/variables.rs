@@ -1,0 +1,120 @@
+//! Template variables and settings, which share one namespace as they do in the CAPZ suite.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use crate::error::UsageError;
+use crate::secrets::Secrets;
+
+/// Variables by name.
+#[derive(Clone, Debug, Default)]
+pub struct Variables(BTreeMap<String, String>);
+
+impl Variables {
+    /// This process's environment, less what is not Unicode.
+    pub fn from_env() -> Self {
+        std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .collect()
+    }
+
+    /// Every variable, empty ones too.
+    pub fn all(&self) -> &BTreeMap<String, String> {
+        &self.0
+    }
+
+    /// The value of `name`, unless it is unset or empty.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0
+            .get(name)
+            .map(String::as_str)
+            .filter(|value| !value.is_empty())
+    }
+
+    /// Sets `name`.
+    pub fn set(&mut self, name: &str, value: impl ToString) {
+        self.0.insert(name.to_owned(), value.to_string());
+    }
+
+    /// Sets `name` unless it has a value.
+    pub fn default_to(&mut self, name: &str, value: impl ToString) {
+        if self.get(name).is_none() {
+            self.set(name, value);
+        }
+    }
+
+    /// Unsets `name`.
+    pub fn unset(&mut self, name: &str) {
+        self.0.remove(name);
+    }
+
+    /// These variables with `upper` laid over them.
+    #[must_use]
+    pub fn under(mut self, upper: &Self) -> Self {
+        self.0.extend(upper.0.clone());
+        self
+    }
+
+    pub(crate) fn path(&self, name: &str) -> Option<PathBuf> {
+        self.get(name).map(PathBuf::from)
+    }
+
+    pub(crate) fn flag(&self, name: &str) -> Result<bool, UsageError> {
+        let truth = |value: &str| match value.to_lowercase().as_str() {
+            "true" | "t" | "yes" | "y" | "on" | "1" => Ok(true),
+            "false" | "f" | "no" | "n" | "off" | "0" => Ok(false),
+            _ => Err(format!("`{value}` is neither true nor false")),
+        };
+        Ok(self.parsed(name, truth)?.unwrap_or(false))
+    }
+
+    pub(crate) fn count(&self, name: &str) -> Result<Option<u32>, UsageError> {
+        self.parsed(name, |value| {
+            value
+                .parse()
+                .map_err(|_| format!("`{value}` is not a whole number"))
+        })
+    }
+
+    pub(crate) fn parsed<T>(
+        &self,
+        name: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Option<T>, UsageError> {
+        let parsed = self.get(name).map(|value| parse(value.trim())).transpose();
+        parsed.map_err(|cause| UsageError::new(format!("{name}: {cause}")))
+    }
+
+    /// Teaches `secrets` the values of the variables whose names say that they are secret.
+    pub fn disclose_to(&self, secrets: &Secrets) {
+        const ENDINGS: [&str; 7] = [
+            "SECRET",
+            "PASSWORD",
+            "PASSWD",
+            "_TOKEN",
+            "PRIVATE_KEY",
+            "_ACCOUNT_KEY",
+            "AZURE_JSON",
+        ];
+        for (name, value) in &self.0 {
+            let name = name.to_uppercase();
+            if ENDINGS
+                .iter()
+                .any(|ending| name.trim_end_matches("_B64").ends_with(ending))
+            {
+                secrets.add_file(value);
+            }
+        }
+    }
+}
+
+impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Variables {
+    fn from_iter<T: IntoIterator<Item = (K, V)>>(pairs: T) -> Self {
+        Self(
+            pairs
+                .into_iter()
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+        )
+    }
+}

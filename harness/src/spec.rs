@@ -1,0 +1,140 @@
+//! Specs, and what they need of a cluster.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use kubetrial_model::topology::{PoolKind, Topology};
+use kubetrial_model::{Family, Os};
+
+use crate::cluster::Feature;
+use crate::{Result, Trial};
+
+/// A scenario. It runs on every cluster that has what it needs.
+#[derive(Clone)]
+pub struct Spec {
+    pub(crate) name: String,
+    pub(crate) needs: Vec<Need>,
+    pub(crate) basic: bool,
+    pub(crate) body: Arc<dyn Fn(Trial) -> BoxFuture<'static, Result> + Send + Sync>,
+}
+
+/// Something that a spec needs of a cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Need {
+    /// Worker nodes with this operating system.
+    Os(Os),
+    /// Services of this IP family.
+    Family(Family),
+    /// Services of both families.
+    DualStack,
+    /// Workers in a Uniform scale set.
+    ScaleSet,
+    /// Workers that are standalone VMs.
+    StandaloneVms,
+    /// A cloud provider that has this feature.
+    Feature(Feature),
+    /// No other spec on the cluster meanwhile.
+    Alone,
+    /// Leave to scale or disturb the cluster, which implies [`Need::Alone`].
+    Disruption,
+}
+
+impl Spec {
+    /// A spec called `<group>::<name>`.
+    pub fn new<F>(
+        name: impl Into<String>,
+        body: impl Fn(Trial) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result> + Send + 'static,
+    {
+        Self {
+            name: name.into(),
+            needs: Vec::new(),
+            basic: false,
+            body: Arc::new(move |trial| body(trial).boxed()),
+        }
+    }
+
+    /// Adds to what it needs.
+    #[must_use]
+    pub fn needs(mut self, needs: impl IntoIterator<Item = Need>) -> Self {
+        self.needs.extend(needs);
+        self
+    }
+
+    /// Marks it as one of the few that a run on a subscription gets when nothing is selected.
+    #[must_use]
+    pub fn basic(mut self) -> Self {
+        self.basic = true;
+        self
+    }
+
+    pub(crate) fn disrupts(&self) -> bool {
+        self.needs.contains(&Need::Disruption)
+    }
+
+    pub(crate) fn runs_alone(&self) -> bool {
+        self.disrupts() || self.needs.contains(&Need::Alone)
+    }
+
+    /// The first need that a cluster of this shape does not meet, in words.
+    pub(crate) fn unmet_by(&self, topology: &Topology) -> Option<String> {
+        self.needs.iter().find_map(|need| need.unmet_by(topology))
+    }
+}
+
+impl Need {
+    pub(crate) fn unmet_by(self, topology: &Topology) -> Option<String> {
+        let has_pool = |kind| topology.workers().any(|pool| pool.kind == kind);
+        let (met, words) = match self {
+            Self::Os(os) => (
+                topology.workers().any(|pool| pool.os == os),
+                format!("{os} workers"),
+            ),
+            Self::Family(family) => (
+                topology.families.contains(&family),
+                format!("{family} Services"),
+            ),
+            Self::DualStack => (topology.families.len() > 1, "both IP families".into()),
+            Self::ScaleSet => (has_pool(PoolKind::ScaleSet), "a scale set".into()),
+            Self::StandaloneVms => (has_pool(PoolKind::StandaloneVms), "standalone VMs".into()),
+            Self::Feature(_) | Self::Alone | Self::Disruption => return None,
+        };
+        (!met).then_some(words)
+    }
+}
+
+/// The specs and cluster templates of a test program.
+#[derive(Clone, Default)]
+pub struct Suite {
+    pub(crate) specs: Vec<Spec>,
+    pub(crate) flavors: Vec<(String, String)>,
+}
+
+impl Suite {
+    /// A suite with no specs and no flavors.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds specs.
+    #[must_use]
+    pub fn specs(mut self, specs: impl IntoIterator<Item = Spec>) -> Self {
+        self.specs.extend(specs);
+        self
+    }
+
+    /// Adds a flavor from the text of its cluster template, or replaces the one of that name.
+    #[must_use]
+    pub fn flavor(mut self, name: impl Into<String>, template: impl Into<String>) -> Self {
+        let (name, template) = (name.into(), template.into());
+        match self.flavors.iter_mut().find(|(known, _)| *known == name) {
+            Some(flavor) => flavor.1 = template,
+            None => self.flavors.push((name, template)),
+        }
+        self
+    }
+}

@@ -1,0 +1,286 @@
+//! Creates, changes and deletes LoadBalancer Services, and checks each step in ARM.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use kubetrial_model::json::JsonExt;
+use kubetrial_model::kube_state::ingress_of;
+use kubetrial_model::{ArmId, ArmState};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::wiring::Wiring;
+use super::{Owner, Service, Trial};
+use crate::kubernetes::Kind;
+use crate::settings::Wait;
+use crate::wait::Subject;
+use crate::{Error, Result, ensure};
+
+impl Trial {
+    /// Creates or changes a Service, waits until ARM matches it, and returns its addresses.
+    pub async fn apply_service(&self, service: &Service) -> Result<Vec<IpAddr>> {
+        self.submit_service(service).await?;
+        self.expect_wired(service).await
+    }
+
+    /// Creates or changes a Service, and does not wait.
+    pub async fn submit_service(&self, service: &Service) -> Result {
+        if let Some(setting) = &self.0.cluster.setting_not_understood {
+            return Err(Error::skip(format!(
+                "the checks do not understand the provider setting {setting}"
+            )));
+        }
+        let name = &service.name;
+        let exists = self.0.ledger.lock().services.contains_key(name);
+        self.step(format!(
+            "{} Service {name}",
+            if exists { "change" } else { "create" }
+        ));
+        self.create_namespace().await?;
+        self.owner(name, |owner| owner.changed = Instant::now());
+        let (_, applied) = self
+            .workload()
+            .kube
+            .apply(
+                self.namespace(),
+                &service.manifest(&self.topology().families),
+            )
+            .await?;
+        self.owner(name, |owner| owner.learn(&applied));
+        Ok(())
+    }
+
+    /// Waits until the Service has its addresses and ARM matches it: frontends, rules, probes,
+    /// pool members and security rules, with nothing left of an earlier shape.
+    pub async fn expect_wired(&self, service: &Service) -> Result<Vec<IpAddr>> {
+        let (name, workload) = (&service.name, self.workload());
+        let since = self.owner(name, |owner| owner.changed);
+        self.step(format!("wait for the address of Service {name}"));
+        let addressed = || {
+            let live = workload
+                .services
+                .current()?
+                .get(self.namespace(), name)
+                .ok_or_else(|| Error::new("the Service does not exist"))?;
+            ensure!(
+                !ingress_of(&live).is_empty(),
+                "its status is {}",
+                live["status"]
+            );
+            Ok(ingress_of(&live))
+        };
+        let waiting = self.waiting(
+            Wait::Service,
+            format!("Service {}/{name} to get an address", self.namespace()),
+        );
+        let addresses = waiting
+            .watching(&workload.services)
+            .about(self.service_since(name, since))
+            .until_seen(addressed)
+            .await?;
+        if !self.can_check_in_arm("the wiring of Services") {
+            return self
+                .await_sync(name, since)
+                .await
+                .and_then(|()| addressed());
+        }
+        self.owner(name, |owner| owner.addresses.extend(addresses));
+
+        self.step(format!("check Service {name} in ARM"));
+        let began = Instant::now();
+        let wired = || async {
+            let looked = Instant::now();
+            self.wiring_of(name).await.map_err(|error| {
+                // Once the provider says that it is done, it gets only the `state` timeout for ARM to show that.
+                let done = self
+                    .synced_at(name, since)
+                    .map(|at| at.max(began) + self.0.timeouts.of(Wait::State));
+                if done.is_some_and(|done| looked >= done) {
+                    error.final_verdict()
+                } else {
+                    error
+                }
+            })
+        };
+        let waiting = self.waiting(
+            Wait::Service,
+            format!("ARM to match Service {}/{name}", self.namespace()),
+        );
+        waiting
+            .about(self.service_since(name, since))
+            .until(wired)
+            .await
+    }
+
+    /// Makes the provider go over the Service again without any change, and waits until it has.
+    pub async fn resync(&self, service: &Service) -> Result {
+        let (name, since) = (&service.name, Instant::now());
+        self.step(format!("resync Service {name}"));
+        let patch =
+            json!({"metadata": {"annotations": {"kubetrial.io/resync": crate::random_suffix()}}});
+        self.workload()
+            .kube
+            .merge(&self.service_path(name), &patch)
+            .await?;
+        self.await_sync(name, since).await
+    }
+
+    /// Deletes a Service, waits until it is gone, and checks that ARM holds nothing that it owned.
+    pub async fn delete_service(&self, service: &Service) -> Result {
+        self.step(format!("delete Service {}", service.name));
+        let owner = self.remove_service(&service.name).await?;
+        self.expect_nothing_left(&[owner]).await
+    }
+
+    pub(super) async fn remove_service(&self, name: &str) -> Result<Owner> {
+        let (workload, path) = (self.workload(), self.service_path(name));
+        if let Some(live) = workload.kube.get(&path).await? {
+            self.owner(name, |owner| owner.learn(&live));
+        }
+        // A second try, in cleanup, goes by the errors that the first has met.
+        let since = self.owner(name, |owner| {
+            *owner.deleted.get_or_insert_with(Instant::now)
+        });
+        workload.kube.delete(&path).await?;
+        let gone = || async {
+            let live = match workload.services.current()?.get(self.namespace(), name) {
+                Some(live) => Some(live),
+                None => workload.kube.get(&path).await?.map(Arc::new),
+            };
+            live.map_or(Ok(()), |live| {
+                Err(Error::new(format!(
+                    "it still has the finalizers {}",
+                    live["metadata"]["finalizers"]
+                )))
+            })
+        };
+        let waiting = self.waiting(
+            Wait::DeleteService,
+            format!("Service {}/{name} to be deleted", self.namespace()),
+        );
+        waiting
+            .watching(&workload.services)
+            .about(self.service_since(name, since))
+            .until(gone)
+            .await?;
+        let owner = self.owner(name, |owner| owner.clone());
+        let mut ledger = self.0.ledger.lock();
+        ledger.services.remove(name);
+        ledger.deleted_services.push(owner.clone());
+        Ok(owner)
+    }
+
+    async fn expect_nothing_left(&self, owners: &[Owner]) -> Result {
+        if !self.can_check_in_arm("what deleted Services leave") {
+            return Ok(());
+        }
+        let clean = || async { self.nothing_left(&*self.arm().await?, owners) };
+        self.waiting(Wait::State, "ARM to hold nothing of the deleted Service")
+            .until(clean)
+            .await
+    }
+
+    pub(super) fn nothing_left(&self, arm: &ArmState, owners: &[Owner]) -> Result {
+        let services = self.workload().services.all();
+        let left: Vec<String> = owners
+            .iter()
+            .flat_map(|owner| owner.leftovers(arm, None, &services, &|id| self.is_foreign(id)))
+            .collect();
+        if left.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::new(format!("left in ARM: {}", left.join(", "))).check("leak"))
+        }
+    }
+
+    pub(super) fn is_foreign(&self, id: &ArmId) -> bool {
+        self.0.cluster.baseline.lock().holds(id) || self.0.ledger.lock().resources.holds(id)
+    }
+
+    pub(super) async fn live_service(&self, name: &str) -> Result<Value> {
+        self.workload()
+            .kube
+            .get(&self.service_path(name))
+            .await?
+            .ok_or_else(|| Error::for_good(format!("Service {name} does not exist")))
+    }
+
+    async fn wiring_of(&self, name: &str) -> Result<Vec<IpAddr>> {
+        let service = self.live_service(name).await?;
+        let owner = self.owner(name, |owner| {
+            owner.learn(&service);
+            owner.clone()
+        });
+        let (arm, workload) = (self.arm().await?, self.workload());
+        let mut services = workload.services.all();
+        services.retain(|other| other.text("/metadata/uid") != service.text("/metadata/uid"));
+        services.push(Arc::new(service.clone()));
+        Wiring {
+            arm: &arm,
+            service: &service,
+            nodes: &workload.nodes.all(),
+        }
+        .check()?;
+        let stale = owner.leftovers(&arm, Some(&service), &services, &|id| self.is_foreign(id));
+        if !stale.is_empty() {
+            return Err(Error::new(format!(
+                "left in ARM from an earlier shape of the Service: {}",
+                stale.join(", ")
+            ))
+            .check("leak"));
+        }
+        Ok(ingress_of(&service))
+    }
+
+    async fn await_sync(&self, name: &str, since: Instant) -> Result {
+        let synced = || {
+            self.synced_at(name, since)
+                .map(drop)
+                .ok_or_else(|| Error::new("it has not reported a successful sync"))
+        };
+        let waiting = self.waiting(
+            Wait::Service,
+            format!("the provider to sync Service {}/{name}", self.namespace()),
+        );
+        waiting
+            .watching(&self.workload().events.mirror)
+            .about(self.service_since(name, since))
+            .until_seen(synced)
+            .await
+    }
+
+    /// When the provider finished a sync that it began after `since`, if that is its latest word.
+    fn synced_at(&self, name: &str, since: Instant) -> Option<Instant> {
+        let events = self.workload().events.about(self.namespace(), |event| {
+            event.kind == "Service" && event.name == name && event.seen >= since
+        });
+        let began = events
+            .iter()
+            .rposition(|event| event.reason == "EnsuringLoadBalancer")?;
+        events[began..]
+            .iter()
+            .find(|event| event.is_success())
+            .map(|event| event.seen)
+    }
+
+    fn service_since<'a>(&'a self, name: &'a str, since: Instant) -> Subject<'a> {
+        self.subject(since, move |event| {
+            event.kind == "Service" && event.name == name
+        })
+    }
+
+    fn service_path(&self, name: &str) -> String {
+        Kind::core("Service").path(self.namespace(), name)
+    }
+
+    fn owner<T>(&self, name: &str, work: impl FnOnce(&mut Owner) -> T) -> T {
+        work(
+            self.0
+                .ledger
+                .lock()
+                .services
+                .entry(name.to_owned())
+                .or_insert_with(|| Owner::new(self.namespace(), name)),
+        )
+    }
+}

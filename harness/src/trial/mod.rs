@@ -1,0 +1,235 @@
+//! What a spec works with. Deadlines, retries, evidence and cleanup are taken care of here.
+
+mod aftermath;
+mod backend;
+mod balancing;
+mod leftovers;
+mod nodes;
+mod objects;
+mod reach;
+mod resources;
+mod service;
+mod wiring;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kubetrial_model::topology::Topology;
+use kubetrial_model::{ArmState, Family};
+use kubetrial_report::Event;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use aftermath::Undo;
+pub use backend::Backend;
+use leftovers::Owner;
+pub use service::{Exposure, Port, Service};
+
+use crate::azure::Arm;
+use crate::cluster::workload::Workload;
+use crate::cluster::{Baseline, Cluster, Feature};
+use crate::kubernetes::Occurrence;
+use crate::run::Session;
+use crate::settings::{Timeouts, Wait, spelled};
+use crate::wait::{Subject, Waiting};
+use crate::{Error, Result};
+
+/// One attempt of one spec on one cluster, in a namespace of its own.
+///
+/// Whatever it creates is deleted when the spec ends, however that ends. Clones are the same trial.
+#[derive(Clone)]
+pub struct Trial(Arc<Inner>);
+
+struct Inner {
+    session: Arc<Session>,
+    cluster: Arc<Cluster>,
+    test: String,
+    namespace: String,
+    namespace_created: tokio::sync::OnceCell<()>,
+    timeouts: Timeouts,
+    arm: Option<Arm>,
+    ledger: Mutex<Ledger>,
+}
+
+/// What the trial has done to the cluster.
+#[derive(Default)]
+struct Ledger {
+    /// By name, until their deletion is confirmed.
+    services: BTreeMap<String, Owner>,
+    deleted_services: Vec<Owner>,
+    /// Oldest first.
+    undo: Vec<Undo>,
+    /// The ARM resources that it made as a user would.
+    resources: Baseline,
+    skipped_checks: Vec<String>,
+}
+
+impl Trial {
+    pub(crate) fn new(
+        session: &Arc<Session>,
+        cluster: &Arc<Cluster>,
+        test: &str,
+        spec: &str,
+    ) -> Self {
+        Self(Arc::new(Inner {
+            session: session.clone(),
+            cluster: cluster.clone(),
+            test: test.to_owned(),
+            namespace: format!("kubetrial-{}", crate::random_suffix()),
+            namespace_created: Default::default(),
+            timeouts: session.settings.timeouts_of(spec),
+            arm: session.arm.as_ref().map(Arm::counting_anew),
+            ledger: Mutex::default(),
+        }))
+    }
+
+    /// Its namespace. The name also suits anything else that must not collide with other tests.
+    pub fn namespace(&self) -> &str {
+        &self.0.namespace
+    }
+
+    /// The cluster's shape, with the replicas that each pool should have now.
+    pub fn topology(&self) -> Topology {
+        self.0.cluster.topology.lock().clone()
+    }
+
+    /// The family of a plain Service: IPv4, unless the cluster has only IPv6.
+    pub fn family(&self) -> Family {
+        self.0
+            .cluster
+            .topology
+            .lock()
+            .families
+            .iter()
+            .copied()
+            .min()
+            .unwrap_or(Family::V4)
+    }
+
+    /// Whether the cloud provider has `feature`.
+    pub fn provider_has(&self, feature: Feature) -> bool {
+        self.0.cluster.provider.has(feature)
+    }
+
+    /// Names what the spec does next, for the reports. The methods here name their own steps.
+    pub fn step(&self, text: impl Display) {
+        self.0.session.bus.emit(Event::Step {
+            test: self.0.test.clone(),
+            text: text.to_string(),
+        });
+    }
+
+    /// The cluster's ARM resources as they are now. Without Azure credentials, the spec is skipped.
+    pub async fn arm(&self) -> Result<Arc<ArmState>> {
+        let (arm, group) = self.azure()?;
+        group.read(arm, Instant::now()).await
+    }
+
+    /// Waits for `what`: repeats `look` until it succeeds, within the `state` timeout.
+    /// Its last error is reported as what was last seen.
+    pub async fn eventually<T, F: Future<Output = Result<T>>>(
+        &self,
+        what: &str,
+        look: impl FnMut() -> F,
+    ) -> Result<T> {
+        self.step(format!("wait for {what}"));
+        self.waiting(Wait::State, what)
+            .about(self.services_since(Instant::now()))
+            .until(look)
+            .await
+    }
+
+    /// Expects `what`: `look` must keep succeeding for `period`, or else for the `quiet` timeout.
+    pub async fn throughout<F: Future<Output = Result>>(
+        &self,
+        what: &str,
+        period: Option<Duration>,
+        mut look: impl FnMut() -> F,
+    ) -> Result {
+        let (began, period) = (
+            Instant::now(),
+            period.unwrap_or(self.0.timeouts.of(Wait::Quiet)),
+        );
+        self.step(format!("expect {what} throughout {}", spelled(period)));
+        loop {
+            let last = began.elapsed() >= period;
+            if let Err(mut error) = look().await {
+                (error.0.expected, error.0.last_seen) =
+                    (Some(what.to_owned()), Some(error.to_string()));
+                return Err(error.context(format!(
+                    "expected {what}, but after {}",
+                    spelled(began.elapsed())
+                )));
+            }
+            if last {
+                return Ok(());
+            }
+            tokio::time::sleep(
+                self.0
+                    .timeouts
+                    .of(Wait::Poll)
+                    .min(period.saturating_sub(began.elapsed())),
+            )
+            .await;
+        }
+    }
+
+    pub(crate) fn arm_reads(&self) -> u64 {
+        self.0.arm.as_ref().map_or(0, Arm::reads)
+    }
+
+    fn workload(&self) -> &Workload {
+        &self.0.cluster.workload
+    }
+
+    fn azure(&self) -> Result<(&Arm, &crate::azure::GroupView)> {
+        self.0
+            .arm
+            .as_ref()
+            .zip(self.0.cluster.group.as_ref())
+            .ok_or_else(|| Error::skip("needs Azure credentials"))
+    }
+
+    /// Whether ARM can be asked. If not, the report says that `check` was left out.
+    fn can_check_in_arm(&self, check: &str) -> bool {
+        self.azure()
+            .inspect_err(|_| {
+                self.skip_check(format!("{check} in ARM: there are no Azure credentials"))
+            })
+            .is_ok()
+    }
+
+    fn skip_check(&self, text: String) {
+        let mut ledger = self.0.ledger.lock();
+        if !ledger.skipped_checks.contains(&text) {
+            ledger.skipped_checks.push(text.clone());
+            self.0.session.bus.emit(Event::CheckSkipped {
+                test: self.0.test.clone(),
+                text,
+            });
+        }
+    }
+
+    fn waiting(&self, wait: Wait, what: impl Into<String>) -> Waiting<'_> {
+        Waiting::new(&self.0.timeouts, wait, what)
+    }
+
+    fn subject<'a>(
+        &'a self,
+        since: Instant,
+        concerns: impl Fn(&Occurrence) -> bool + Send + Sync + 'a,
+    ) -> Subject<'a> {
+        Subject {
+            log: &self.workload().events,
+            namespace: self.namespace(),
+            concerns: Box::new(concerns),
+            since,
+        }
+    }
+
+    fn services_since(&self, since: Instant) -> Subject<'_> {
+        self.subject(since, |event| event.kind == "Service")
+    }
+}

@@ -1,0 +1,252 @@
+//! Pools and their Nodes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use http::Method;
+use kubetrial_model::json::JsonExt;
+use kubetrial_model::kube_state::{has_condition, machine_of};
+use kubetrial_model::topology::{MAX_REPLICAS, Pool, PoolKind};
+use kubetrial_model::{ArmId, ArmState};
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::wiring::Wiring;
+use super::{Service, Trial, Undo};
+use crate::cluster::Objects;
+use crate::settings::Wait;
+use crate::{Error, Result, ensure};
+
+/// With this annotation, Cluster API follows a scale set's capacity instead of setting it.
+const MANAGED_BY: &str = "cluster.x-k8s.io/replicas-managed-by";
+
+impl Trial {
+    /// Scales a pool through Cluster API and waits for its Nodes. It is scaled back afterwards.
+    pub async fn scale(&self, pool: &str, replicas: u32) -> Result {
+        self.step(format!("scale pool {pool} to {replicas}"));
+        self.prepare_to_scale(pool, replicas)?;
+        self.set_replicas(pool, replicas).await
+    }
+
+    /// Sets a scale set's capacity in ARM, as an autoscaler does, and does not wait for its Nodes.
+    pub async fn autoscale(&self, pool: &str, capacity: u32) -> Result {
+        self.step(format!(
+            "set the capacity of pool {pool} to {capacity} in ARM"
+        ));
+        let ((arm, _), objects) = (self.azure()?, self.objects()?);
+        let (object, path) = objects.pool(PoolKind::ScaleSet, pool)?;
+        let instance = object
+            .text("/spec/providerIDList/0")
+            .and_then(ArmId::from_provider_id);
+        let scale_set = instance
+            .and_then(|instance| instance.parent())
+            .ok_or_else(|| {
+                Error::new(format!(
+                    "pool {pool} has no instance by which to find its scale set"
+                ))
+            })?;
+        self.prepare_to_scale(pool, capacity)?;
+        objects
+            .kube
+            .merge(
+                &path,
+                &json!({"metadata": {"annotations": {MANAGED_BY: "kubetrial"}}}),
+            )
+            .await?;
+        self.expect_replicas(pool, capacity);
+        arm.write(
+            Method::PATCH,
+            arm.url_of(&scale_set),
+            Some(&json!({"sku": {"capacity": capacity}})),
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Expects Nodes, machines in ARM and the pools' replicas to match one to one, by name too, and
+    /// no Node to have come and gone unbidden since provisioning.
+    pub async fn expect_nodes_match(&self) -> Result {
+        let matching = || async {
+            self.nodes_match(&*self.arm().await?)
+                .map_err(|error| error.check("nodes-match-instances"))
+        };
+        self.eventually("Nodes, machines and replicas to match", matching)
+            .await
+    }
+
+    /// Expects the Service's backend pools to hold every Ready worker, and no machine whose Node
+    /// is excluded from load balancers or deleted.
+    pub async fn expect_pools_match(&self, service: &Service) -> Result {
+        let matching = || async {
+            let (service, arm) = (self.live_service(&service.name).await?, self.arm().await?);
+            Wiring {
+                arm: &arm,
+                service: &service,
+                nodes: &self.workload().nodes.all(),
+            }
+            .check_pools_exactly()
+        };
+        self.eventually(
+            &format!(
+                "the backend pools of Service {} to match the Nodes",
+                service.name
+            ),
+            matching,
+        )
+        .await
+    }
+
+    fn nodes_match(&self, arm: &ArmState) -> Result {
+        let (workload, topology) = (self.workload(), self.topology());
+        let nodes = workload.nodes.current()?.all();
+        let machines: BTreeMap<ArmId, &str> = arm
+            .machines()
+            .filter_map(|machine| {
+                Some((
+                    machine.arm_id("/id")?,
+                    machine.text("/properties/osProfile/computerName")?,
+                ))
+            })
+            .collect();
+        let mut claimed = BTreeSet::new();
+        for node in &nodes {
+            let (name, machine) = (node.name(), machine_of(node));
+            let Some((id, computer)) = machine.and_then(|machine| machines.get_key_value(&machine))
+            else {
+                return Err(Error::new(format!(
+                    "Node {name} has no machine in ARM; there are {} Nodes for {} machines",
+                    nodes.len(),
+                    machines.len()
+                )));
+            };
+            ensure!(
+                computer.eq_ignore_ascii_case(name),
+                "Node {name} stands for {}, whose computer name is {computer}",
+                id.short()
+            );
+            ensure!(claimed.insert(id), "two Nodes stand for {}", id.short());
+            ensure!(has_condition(node, "Ready"), "Node {name} is not Ready");
+        }
+        // Other machines may share the group, but not a scale set.
+        let scale_sets: BTreeSet<ArmId> = claimed.iter().filter_map(|id| id.parent()).collect();
+        let mut instances = machines.keys().filter(|id| {
+            id.parent()
+                .is_some_and(|scale_set| scale_sets.contains(&scale_set))
+        });
+        if let Some(idle) = instances.find(|id| !claimed.contains(id)) {
+            return Err(Error::new(format!("instance {} has no Node", idle.short())));
+        }
+        ensure!(
+            nodes.len() == topology.machines() as usize,
+            "there are {} Nodes, and the pools ask for {}",
+            nodes.len(),
+            topology.machines()
+        );
+        let vanished = workload.vanished_nodes();
+        if !vanished.is_empty() && !self.0.ledger.lock().undo.iter().any(Undo::moves_nodes) {
+            return Err(Error::for_good(format!(
+                "the Nodes {} joined and vanished again, though no pool was scaled",
+                vanished.join(", ")
+            )));
+        }
+        Ok(())
+    }
+
+    fn prepare_to_scale(&self, pool: &str, replicas: u32) -> Result {
+        ensure!(
+            replicas <= MAX_REPLICAS,
+            "a pool has at most {MAX_REPLICAS} machines"
+        );
+        let before = self.pool(pool)?;
+        self.objects()?.pool(before.kind, pool)?;
+        let mut ledger = self.0.ledger.lock();
+        if !ledger
+            .undo
+            .iter()
+            .any(|undo| matches!(undo, Undo::Scale { pool: scaled, .. } if scaled == pool))
+        {
+            ledger.undo.push(Undo::Scale {
+                pool: before.name,
+                replicas: before.replicas,
+            });
+        }
+        Ok(())
+    }
+
+    pub(super) async fn set_replicas(&self, name: &str, replicas: u32) -> Result {
+        let (objects, kind, since) = (self.objects()?, self.pool(name)?.kind, Instant::now());
+        let (_, path) = objects.pool(kind, name)?;
+        objects.kube.merge(&path, &json!({"metadata": {"annotations": {MANAGED_BY: null}}, "spec": {"replicas": replicas}})).await?;
+        self.expect_replicas(name, replicas);
+        let (workload, wanted) = (self.workload(), self.topology().machines());
+        let scaled = || {
+            ensure!(
+                objects.pool(kind, name)?.0.number("/spec/replicas") == Some(replicas.into()),
+                "the change has not shown yet"
+            );
+            objects.pools_are_ready(kind)?;
+            // Nodes that the spec deleted come back only in cleanup.
+            let deleted = self
+                .0
+                .ledger
+                .lock()
+                .undo
+                .iter()
+                .filter(|undo| matches!(undo, Undo::Recreate(object) if object.is("/kind", "Node")))
+                .count();
+            workload.has_ready_nodes(wanted.saturating_sub(deleted as u32))?;
+            let count = workload.nodes.all().len();
+            ensure!(
+                count <= wanted as usize + self.0.cluster.extra_nodes,
+                "there are still {count} Nodes, not {wanted}"
+            );
+            Ok(())
+        };
+        let wait = if kind == PoolKind::StandaloneVms {
+            Wait::WorkerNodes
+        } else {
+            Wait::MachinePoolNodes
+        };
+        let waiting = objects.waiting(
+            &self.0.timeouts,
+            wait,
+            format!("pool {name} to have {replicas} Ready Nodes"),
+            Some(since),
+        );
+        waiting.watching(&workload.nodes).until_seen(scaled).await
+    }
+
+    fn expect_replicas(&self, name: &str, replicas: u32) {
+        self.0
+            .cluster
+            .topology
+            .lock()
+            .pools
+            .iter_mut()
+            .filter(|pool| pool.name == name)
+            .for_each(|pool| pool.replicas = replicas);
+    }
+
+    fn pool(&self, name: &str) -> Result<Pool> {
+        let pools = self.topology().pools;
+        let names = || {
+            pools
+                .iter()
+                .map(|pool| pool.name.as_str())
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        pools
+            .iter()
+            .find(|pool| pool.name == name)
+            .cloned()
+            .ok_or_else(|| Error::new(format!("there is no pool {name}, only {}", names())))
+    }
+
+    fn objects(&self) -> Result<&Objects> {
+        self.0
+            .cluster
+            .objects
+            .as_deref()
+            .ok_or_else(|| Error::skip("scaling needs the cluster's management cluster"))
+    }
+}
