@@ -1,0 +1,169 @@
+//! Pools change size, and backend pools follow their Nodes.
+
+use kubetrial_harness::Exposure::{Internal, Public};
+use kubetrial_harness::{
+    Error, Family, JsonExt, Need, Pool, PoolKind, Result, Service, Spec, Trial, Value, ensure, json,
+};
+
+use crate::{any_backend, serve};
+
+const EXCLUDE: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+pub fn specs() -> Vec<Spec> {
+    let with_internal_services = [Need::ScaleSet, Need::Family(Family::V4), Need::Disruption];
+    vec![
+        Spec::new("pools::settle", settle).needs([Need::ScaleSet, Need::Alone]),
+        Spec::new("pools::scale_out_and_in", scale_out_and_in).needs([Need::Disruption]),
+        Spec::new("pools::scale_to_zero", scale_to_zero).needs(with_internal_services),
+        Spec::new("pools::autoscaled_capacity", autoscaled_capacity).needs(with_internal_services),
+        Spec::new("pools::excluded_node", excluded_node).needs([Need::Disruption]),
+        Spec::new("pools::deleted_node", deleted_node).needs([Need::Disruption]),
+    ]
+}
+
+/// A last write after a scale set is ready is normal; one after another is not.
+async fn settle(t: Trial) -> Result {
+    let versions = || async {
+        let arm = t.arm().await?;
+        let mut versions = Vec::new();
+        for scale_set in arm.of_kind("virtualMachineScaleSets") {
+            let state = &scale_set["properties"]["provisioningState"];
+            ensure!(
+                state == "Succeeded",
+                "scale set {} is {state}",
+                scale_set.name()
+            );
+            versions.push((scale_set.name().to_owned(), scale_set["etag"].clone()));
+        }
+        Ok(versions)
+    };
+    let quiet = || async {
+        let before = versions().await?;
+        let unchanged = || async {
+            let rewritten = versions()
+                .await?
+                .into_iter()
+                .find(|version| !before.contains(version));
+            rewritten.map_or(Ok(()), |(name, _)| {
+                Err(Error::new(format!("scale set {name} was rewritten")))
+            })
+        };
+        t.throughout("no write to a scale set", None, unchanged)
+            .await
+    };
+    t.eventually("the scale sets to settle", quiet)
+        .await
+        .map_err(|error| error.check("scale-set-settles"))
+}
+
+async fn scale_out_and_in(t: Trial) -> Result {
+    let pool = a_pool(&t, |_| true)?;
+    let service = Service::new("web", &any_backend(&t, "web").await?, Public);
+    serve(&t, &service).await?;
+    t.scale(&pool.name, pool.replicas + 1).await?;
+    t.expect_pools_match(&service).await?;
+    t.expect_reachable(&service).await?;
+    t.scale(&pool.name, pool.replicas).await?;
+    t.expect_pools_match(&service).await?;
+    t.expect_reachable(&service).await?;
+    t.delete_service(&service).await
+}
+
+/// An empty scale set still refers to the pools, though no member leads the provider to it.
+async fn scale_to_zero(t: Trial) -> Result {
+    let pool = a_pool(&t, |pool| pool.kind == PoolKind::ScaleSet)?;
+    let service = Service::new("web", &any_backend(&t, "web").await?, Internal);
+    serve(&t, &service).await?;
+    t.scale(&pool.name, 0).await?;
+    t.delete_service(&service).await
+}
+
+/// The provider writes a scale set that it has cached, just after an autoscaler has grown it.
+async fn autoscaled_capacity(t: Trial) -> Result {
+    let pool = a_pool(&t, |pool| pool.kind == PoolKind::ScaleSet)?;
+    let backend = any_backend(&t, "web").await?;
+    let (public, internal) = (
+        Service::new("public", &backend, Public),
+        Service::new("internal", &backend, Internal),
+    );
+    t.apply_service(&public).await?;
+    t.resync(&public).await?;
+    let capacity = || async {
+        Result::<i64>::Ok(
+            t.arm()
+                .await?
+                .of_kind("virtualMachineScaleSets")
+                .filter_map(|set| set.number("/sku/capacity"))
+                .sum(),
+        )
+    };
+    let wanted = capacity().await? + 1;
+    t.autoscale(&pool.name, pool.replicas + 1).await?;
+    t.apply_service(&internal).await?;
+    let now = capacity().await?;
+    if now != wanted {
+        return Err(Error::new(format!(
+            "the capacity was raised to {wanted}, and creating a Service set it back to {now}"
+        ))
+        .check("foreign-change"));
+    }
+    t.scale(&pool.name, pool.replicas + 1).await?;
+    t.expect_pools_match(&internal).await?;
+    t.expect_reachable(&internal).await
+}
+
+async fn excluded_node(t: Trial) -> Result {
+    let (service, node) = service_and_spare_node(&t).await?;
+    let label = |value: Value| json!({"metadata": {"labels": {EXCLUDE: value}}});
+    t.patch("v1", "Node", &node, &label("true".into())).await?;
+    t.expect_pools_match(&service).await?;
+    t.expect_reachable(&service).await?;
+    t.patch("v1", "Node", &node, &label(Value::Null)).await?;
+    t.expect_pools_match(&service).await?;
+    t.delete_service(&service).await
+}
+
+/// The machine stays, so only the provider can take it out of the pool.
+async fn deleted_node(t: Trial) -> Result {
+    let (service, node) = service_and_spare_node(&t).await?;
+    t.delete("v1", "Node", &node).await?;
+    t.expect_pools_match(&service).await?;
+    t.expect_reachable(&service).await?;
+    t.delete_service(&service).await
+}
+
+/// A public Service that answers, and a worker that its backend does not need.
+async fn service_and_spare_node(t: &Trial) -> Result<(Service, String)> {
+    let service = Service::new("web", &any_backend(t, "web").await?, Public);
+    serve(t, &service).await?;
+    let (pods, nodes) = (t.list("v1", "Pod").await?, t.list("v1", "Node").await?);
+    let serves = |node: &Value| {
+        pods.iter().any(|pod| {
+            pod.is("/metadata/labels/app", "web") && pod.is("/spec/nodeName", node.name())
+        })
+    };
+    let is_worker = |node: &Value| {
+        node["metadata"]["labels"]
+            .as_object()
+            .is_some_and(|labels| {
+                !labels.keys().any(|label| {
+                    label == EXCLUDE
+                        || label.ends_with("/control-plane")
+                        || label.ends_with("/master")
+                })
+            })
+    };
+    let spare = nodes
+        .iter()
+        .find(|node| is_worker(node) && !serves(node))
+        .ok_or_else(|| Error::skip("needs two workers"))?;
+    Ok((service, spare.name().to_owned()))
+}
+
+fn a_pool(t: &Trial, suits: impl Fn(&Pool) -> bool) -> Result<Pool> {
+    t.topology()
+        .workers()
+        .find(|pool| suits(pool))
+        .cloned()
+        .ok_or_else(|| Error::skip("needs a pool of workers"))
+}

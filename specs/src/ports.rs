@@ -1,0 +1,80 @@
+//! Ports, protocols and the rules that carry them.
+
+use kubetrial_harness::Exposure::{Internal, Public};
+use kubetrial_harness::Port::{self, Tcp, Udp};
+use kubetrial_harness::{Family, Feature, Need, Result, Service, Spec, Trial, ensure};
+
+use crate::{any_backend, serve};
+
+pub fn specs() -> Vec<Spec> {
+    vec![
+        Spec::new("lb::several_ports", |t| {
+            with_ports(t, &[Tcp(80), Tcp(443), Tcp(8080)])
+        }),
+        Spec::new("lb::udp", |t| with_ports(t, &[Udp(5353)])),
+        Spec::new("lb::mixed_protocols", |t| {
+            with_ports(t, &[Tcp(5353), Udp(5353)])
+        })
+        .needs([Need::Feature(Feature::MixedProtocols)]),
+        Spec::new("lb::changed_ports", changed_ports),
+        Spec::new("lb::ha_ports", ha_ports).needs([Need::Family(Family::V4)]),
+        Spec::new("lb::idle_timeout", idle_timeout),
+        Spec::new("lb::no_floating_ip", no_floating_ip)
+            .needs([Need::Feature(Feature::NoFloatingIp)]),
+    ]
+}
+
+async fn with_ports(t: Trial, ports: &[Port]) -> Result {
+    let service =
+        Service::new("web", &any_backend(&t, "web").await?, Public).ports(ports.iter().copied());
+    serve(&t, &service).await?;
+    t.delete_service(&service).await
+}
+
+async fn changed_ports(t: Trial) -> Result {
+    let service =
+        Service::new("web", &any_backend(&t, "web").await?, Public).ports([Tcp(80), Tcp(81)]);
+    let before = serve(&t, &service).await?;
+    let service = service.ports([Tcp(81), Tcp(82)]);
+    let after = serve(&t, &service).await?;
+    ensure!(
+        before == after,
+        "changing its ports moved the Service from {before:?} to {after:?}"
+    );
+    t.delete_service(&service).await
+}
+
+/// Two ports must share one all-ports rule.
+async fn ha_ports(t: Trial) -> Result {
+    let service = Service::new("web", &any_backend(&t, "web").await?, Internal)
+        .ports([Tcp(80), Tcp(443)])
+        .annotation("azure-load-balancer-enable-high-availability-ports", true);
+    serve(&t, &service).await?;
+    t.delete_service(&service).await
+}
+
+async fn idle_timeout(t: Trial) -> Result {
+    let service = Service::new("web", &any_backend(&t, "web").await?, Public);
+    serve(
+        &t,
+        &service
+            .clone()
+            .annotation("azure-load-balancer-tcp-idle-timeout", 5),
+    )
+    .await?;
+    t.apply_service(
+        &service
+            .clone()
+            .annotation("azure-load-balancer-tcp-idle-timeout", 30),
+    )
+    .await?;
+    t.delete_service(&service).await
+}
+
+/// Packets then arrive at the nodes' own addresses and ports, which the security group must open.
+async fn no_floating_ip(t: Trial) -> Result {
+    let service = Service::new("web", &any_backend(&t, "web").await?, Public)
+        .annotation("azure-disable-load-balancer-floating-ip", true);
+    serve(&t, &service).await?;
+    t.delete_service(&service).await
+}

@@ -1,0 +1,58 @@
+//! Health probes and the traffic policy.
+
+use kubetrial_harness::Exposure::Public;
+use kubetrial_harness::{Family, Feature, Need, Result, Service, Spec, Trial, json};
+
+use crate::{any_backend, serve};
+
+const PROTOCOL: &str = "azure-load-balancer-health-probe-protocol";
+const PATH: &str = "azure-load-balancer-health-probe-request-path";
+
+pub fn specs() -> Vec<Spec> {
+    vec![
+        Spec::new("lb::local_traffic", |t| local_traffic(t, None)),
+        Spec::new("lb::local_traffic_ipv6", |t| {
+            local_traffic(t, Some(Family::V6))
+        })
+        .needs([Need::DualStack]),
+        Spec::new("lb::local_tcp_probe", local_tcp_probe),
+        Spec::new("lb::http_probe", http_probe),
+        Spec::new("lb::probe_interval", probe_interval)
+            .needs([Need::Feature(Feature::ProbeTuning)]),
+    ]
+}
+
+async fn local_traffic(t: Trial, family: Option<Family>) -> Result {
+    let service = Service::new("web", &any_backend(&t, "web").await?, Public)
+        .families([family.unwrap_or(t.family())])
+        .local();
+    serve(&t, &service).await?;
+    let service = service.spec(&json!({"externalTrafficPolicy": "Cluster"}));
+    serve(&t, &service).await?;
+    t.delete_service(&service).await
+}
+
+/// The policy asks for an HTTP probe and the annotation for TCP; ARM refuses a mix of the two.
+async fn local_tcp_probe(t: Trial) -> Result {
+    let service = Service::new("web", &any_backend(&t, "web").await?, Public)
+        .local()
+        .annotation(PROTOCOL, "tcp");
+    serve(&t, &service).await?;
+    t.delete_service(&service).await
+}
+
+async fn http_probe(t: Trial) -> Result {
+    let service =
+        Service::new("web", &any_backend(&t, "web").await?, Public).annotation(PROTOCOL, "Http");
+    serve(&t, &service.clone().annotation(PATH, "/healthz")).await?;
+    serve(&t, &service.clone().annotation(PATH, "/hostname")).await?;
+    t.delete_service(&service).await
+}
+
+async fn probe_interval(t: Trial) -> Result {
+    let service = Service::new("web", &any_backend(&t, "web").await?, Public)
+        .annotation("azure-load-balancer-health-probe-interval", 7)
+        .annotation("azure-load-balancer-health-probe-num-of-probe", 3);
+    serve(&t, &service).await?;
+    t.delete_service(&service).await
+}
