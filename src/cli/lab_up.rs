@@ -1,0 +1,154 @@
+//! `kubetrial lab up`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use kubetrial_harness::driver::{ClusterArgs, Plan, Variables};
+
+use super::target::{Kind, Running, TargetArgs};
+use super::{Abort, Context, Verdict, say};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Start a lab and keep it running until Ctrl-C. It has no workload cluster unless one is named.
+    Up {
+        /// Where the lab writes its files. Once it is ready, DIR/env holds the shell exports that point at it.
+        #[arg(long, value_name = "DIR")]
+        dir: PathBuf,
+        #[command(flatten)]
+        target: TargetArgs,
+        #[command(flatten)]
+        clusters: ClusterArgs,
+    },
+}
+
+pub(super) async fn command(
+    Command::Up {
+        dir,
+        mut target,
+        mut clusters,
+    }: Command,
+    context: &Context,
+) -> Result<Verdict, Abort> {
+    let unwritable =
+        |cause: std::io::Error| Abort::Usage(format!("cannot write to {}: {cause}", dir.display()));
+    let folder = std::fs::create_dir_all(&dir)
+        .and_then(|()| std::path::absolute(&dir))
+        .map_err(unwritable)?;
+    let claim = std::fs::File::create(folder.join(".lock")).map_err(unwritable)?;
+    if let Err(std::fs::TryLockError::WouldBlock) = claim.try_lock() {
+        return Err(Abort::Usage(format!(
+            "a lab is running in {} already",
+            dir.display()
+        )));
+    }
+    // Scripts wait for this file, and must not find a dead lab's.
+    let env = folder.join("env");
+    let _ = std::fs::remove_file(&env);
+
+    target.target = Some(Kind::Lab);
+    clusters
+        .artifacts
+        .get_or_insert_with(|| folder.join("artifacts"));
+    let mut plan =
+        Plan::without_tests(target.settings(&clusters, context)?, &context.suite, false)?;
+    let running = target
+        .start(plan.settings_mut(), Some(&folder), &context.stop)
+        .await?;
+    let outcome = running
+        .supervise(&context.stop, serve(plan, &running, &folder, context))
+        .await;
+    let _ = std::fs::remove_file(&env);
+    running.stop().await;
+    outcome
+}
+
+async fn serve(
+    plan: Plan,
+    running: &Running,
+    folder: &Path,
+    context: &Context,
+) -> Result<Verdict, Abort> {
+    let mut exports = running.exports();
+    let mut files = Vec::new();
+    let Some(clusters) = plan
+        .provision(context.secrets.clone(), context.stop.clone())
+        .await?
+    else {
+        return Ok(Verdict::Red);
+    };
+    for (flavor, kubeconfig) in clusters {
+        files.push((folder.join(format!("{flavor}.kubeconfig")), kubeconfig));
+    }
+    let management = exports
+        .get("KUBETRIAL_MANAGEMENT_KUBECONFIG")
+        .unwrap_or_default()
+        .to_owned();
+    exports.set(
+        "KUBECONFIG",
+        files
+            .first()
+            .map_or(management, |(path, _)| path.display().to_string()),
+    );
+    files.extend(azure_cli(&mut exports, folder));
+    let script = exports
+        .all()
+        .iter()
+        .map(|(name, value)| match value.as_str() {
+            "" => format!("unset {name}\n"),
+            value => format!("export {name}={}\n", shell_words::quote(value)),
+        });
+    files.push((folder.join("env"), script.collect()));
+    for (path, content) in &files {
+        write_privately(path, content)
+            .map_err(|cause| Abort::Failed(format!("cannot write {}: {cause}", path.display())))?;
+    }
+    say(format!(
+        "The lab is ready; Ctrl-C ends it. In another shell:\n  . {}",
+        shell_words::quote(&folder.join("env").to_string_lossy())
+    ));
+    let reason = context.stop.requested().await;
+    if context.stop.target_is_lost() {
+        Err(Abort::Failed(reason))
+    } else {
+        Ok(Verdict::Green)
+    }
+}
+
+/// Gives `az` a configuration of its own, in which the lab is the only cloud that it knows to use.
+fn azure_cli(exports: &mut Variables, folder: &Path) -> [(PathBuf, String); 2] {
+    let home = folder.join("az");
+    let endpoint = exports
+        .get("AZURE_RESOURCE_MANAGER_ENDPOINT")
+        .unwrap_or_default()
+        .trim_end_matches('/')
+        .to_owned();
+    exports.set("AZURE_CONFIG_DIR", home.display());
+    exports.set(
+        "REQUESTS_CA_BUNDLE",
+        exports
+            .get("KUBETRIAL_CA_FILE")
+            .unwrap_or_default()
+            .to_owned(),
+    );
+    let cloud = format!(
+        "[kubetrial]\nendpoint_resource_manager = {endpoint}/\nendpoint_management = {endpoint}/\nendpoint_active_directory = {endpoint}/adfs\nendpoint_active_directory_resource_id = {endpoint}/\n"
+    );
+    let config = "[cloud]\nname = kubetrial\n[core]\ncollect_telemetry = no\ninstance_discovery = false\n[auto-upgrade]\nenable = no\n[extension]\nuse_dynamic_install = no\n";
+    [
+        (home.join("clouds.config"), cloud),
+        (home.join("config"), config.to_owned()),
+    ]
+}
+
+/// The file appears whole, and only its owner can read it.
+fn write_privately(path: &Path, content: &str) -> std::io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    std::fs::create_dir_all(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(content.as_bytes())?;
+    draft
+        .persist(path)
+        .map(drop)
+        .map_err(|failure| failure.error)
+}

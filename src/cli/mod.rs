@@ -1,0 +1,177 @@
+//! The command line. This is wiring only: it joins the harness to the lab or to a subscription.
+
+mod explain;
+mod lab_up;
+mod logging;
+mod matrix;
+mod render;
+mod run;
+mod target;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use kubetrial_harness::driver::{Secrets, Stop, UsageError};
+
+use crate::Suite;
+
+const EXAMPLES: &str = "\
+Examples:
+  kubetrial run                                      every spec on every flavor, in the lab
+  kubetrial run --flavor vmss lb::external           a few specs on one flavor
+  kubetrial run --ccm ./cloud-controller-manager     your build of the cloud provider
+  kubetrial run --target azure --template my.yaml    your template, on your subscription
+  kubetrial explain artifacts/latest                 why the last run failed
+
+Exit status: 0 passed, 101 a test or its cluster failed, 2 bad usage or input.";
+
+/// End-to-end tests for Kubernetes on Azure, in a local lab or on a subscription
+#[derive(Parser)]
+#[command(name = "kubetrial", version, after_help = EXAMPLES)]
+enum Command {
+    Run(run::Args),
+    Render(render::Args),
+    Explain(explain::Args),
+    /// Keep a lab running, for kubectl, az and `run --target azure`
+    #[command(subcommand)]
+    Lab(lab_up::Command),
+    Matrix(matrix::Args),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Why a command ended without a verdict.
+enum Abort {
+    Usage(String),
+    Failed(String),
+}
+
+impl From<UsageError> for Abort {
+    fn from(error: UsageError) -> Self {
+        Self::Usage(error.0)
+    }
+}
+
+impl From<kubetrial_model::text::InputError> for Abort {
+    fn from(error: kubetrial_model::text::InputError) -> Self {
+        Self::Usage(error.to_string())
+    }
+}
+
+/// Whether what a command tested is in order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Green,
+    Red,
+}
+
+impl Verdict {
+    fn red_if(red: bool) -> Self {
+        if red { Self::Red } else { Self::Green }
+    }
+}
+
+/// What the commands that start clusters share.
+struct Context {
+    suite: Suite,
+    secrets: Secrets,
+    stop: Stop,
+    /// Whether a test runner started this program, and may have meant its filter for another.
+    under_test_runner: bool,
+}
+
+/// The `kubetrial` command.
+pub fn main() -> ExitCode {
+    let suite = crate::built_in();
+    conclude(match Command::parse() {
+        Command::Run(args) => asynchronously(suite, false, async |context| {
+            run::command(args, context).await
+        }),
+        Command::Lab(command) => asynchronously(suite, false, async |context| {
+            lab_up::command(command, context).await
+        }),
+        Command::Matrix(args) => asynchronously(suite, false, async |context| {
+            matrix::command(args, context).await
+        }),
+        Command::Render(args) => render::command(&args),
+        Command::Explain(args) => explain::command(&args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "kubetrial", &mut script);
+            print(String::from_utf8_lossy(&script))
+        }
+    })
+}
+
+pub(crate) fn test_program(suite: Suite) -> ExitCode {
+    let args = run::Args::parse();
+    conclude(asynchronously(suite, true, async |context| {
+        run::command(args, context).await
+    }))
+}
+
+fn asynchronously(
+    suite: Suite,
+    under_test_runner: bool,
+    command: impl AsyncFnOnce(&Context) -> Result<Verdict, Abort>,
+) -> Result<Verdict, Abort> {
+    let failed = |cause: std::io::Error| Abort::Failed(format!("cannot start: {cause}"));
+    let secrets = Secrets::default();
+    logging::start(&secrets);
+    let runtime = tokio::runtime::Runtime::new().map_err(failed)?;
+    let verdict = runtime.block_on(async {
+        command(&Context {
+            suite,
+            secrets: secrets.clone(),
+            stop: Stop::on_signals().map_err(failed)?,
+            under_test_runner,
+        })
+        .await
+    });
+    // A spec that blocks a thread for good must not keep the process alive.
+    runtime.shutdown_background();
+    verdict.map_err(|abort| match abort {
+        Abort::Usage(message) => Abort::Usage(secrets.redact_str(&message)),
+        Abort::Failed(message) => Abort::Failed(secrets.redact_str(&message)),
+    })
+}
+
+fn conclude(outcome: Result<Verdict, Abort>) -> ExitCode {
+    let (status, message) = match outcome {
+        Ok(Verdict::Green) => return ExitCode::SUCCESS,
+        Ok(Verdict::Red) => return ExitCode::from(101),
+        Err(Abort::Usage(message)) => (2, message),
+        Err(Abort::Failed(message)) => (101, message),
+    };
+    say(format!("error: {message}"));
+    ExitCode::from(status)
+}
+
+/// Writes a command's result. A reader that stops early, as `head` does, is no error.
+fn print(text: impl AsRef<str>) -> Result<Verdict, Abort> {
+    match std::io::stdout().write_all(text.as_ref().as_bytes()) {
+        Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Abort::Failed(format!("cannot write the output: {cause}")))
+        }
+        _ => Ok(Verdict::Green),
+    }
+}
+
+/// Writes a line to standard error, which may be closed.
+fn say(line: impl AsRef<str>) {
+    let _ = writeln!(std::io::stderr(), "{}", line.as_ref());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_are_consistent() {
+        Command::command().debug_assert();
+    }
+}

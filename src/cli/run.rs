@@ -1,0 +1,102 @@
+//! `kubetrial run`, which is also every test program.
+
+use std::io::IsTerminal;
+
+use kubetrial_harness::driver::{ClusterArgs, Plan, TestArgs};
+use kubetrial_report::Results;
+
+use super::target::{Kind, TargetArgs};
+use super::{Abort, Context, Verdict, say};
+
+/// Provision clusters, run specs on them, collect the evidence, and delete them
+#[derive(Clone, clap::Parser)]
+#[group(id = "run")]
+pub(super) struct Args {
+    #[command(flatten)]
+    pub target: TargetArgs,
+    #[command(flatten)]
+    pub clusters: ClusterArgs,
+    #[command(flatten)]
+    pub tests: TestArgs,
+}
+
+impl Args {
+    /// Checks all input, and starts nothing.
+    pub fn plan(&self, context: &Context) -> Result<Plan, Abort> {
+        let plan = Plan::new(
+            self.target.settings(&self.clusters, context)?,
+            self.tests.clone(),
+            &context.suite,
+        )?;
+        if !plan.selects_any() && !context.under_test_runner {
+            return Err(Abort::Usage(
+                "no test is selected; `kubetrial run --list` shows their names".into(),
+            ));
+        }
+        Ok(plan)
+    }
+
+    pub async fn execute(
+        &self,
+        mut plan: Plan,
+        context: &Context,
+        verdicts: bool,
+    ) -> Result<Results, Abort> {
+        let stop = context.stop.child();
+        if plan.tests().next().is_none() {
+            return Ok(plan.run(context.secrets.clone(), stop, verdicts).await?);
+        }
+        let running = self.target.start(plan.settings_mut(), None, &stop).await?;
+        let results = running
+            .supervise(
+                &stop,
+                plan.run(context.secrets.clone(), stop.clone(), verdicts),
+            )
+            .await;
+        if self.clusters.keep && running.is_lab() && results.is_ok() && stop.reason().is_none() {
+            if std::io::stdin().is_terminal() {
+                say("The lab keeps the clusters until you press Ctrl-C.");
+                running.supervise(&stop, stop.requested()).await;
+            } else {
+                say(
+                    "The kept clusters end with this lab. To keep them, start `kubetrial lab up` and run against that.",
+                );
+            }
+        }
+        running.stop().await;
+        Ok(results?)
+    }
+}
+
+pub(super) async fn command(mut args: Args, context: &Context) -> Result<Verdict, Abort> {
+    let nextest = std::env::var_os("NEXTEST").is_some() && context.under_test_runner;
+    if nextest
+        && let (None, Some(shared), Some(test)) = (
+            &args.clusters.artifacts,
+            std::env::var_os("ARTIFACTS"),
+            &args.tests.libtest.filter,
+        )
+    {
+        // Each test is a process of its own there.
+        args.clusters.artifacts = Some(std::path::Path::new(&shared).join(test.replace("::", ".")));
+    }
+    let plan = args.plan(context)?;
+    if args.tests.libtest.list {
+        plan.list();
+        return Ok(Verdict::Green);
+    }
+    if !plan.selects_any() {
+        // `cargo test FILTER` hands the filter to every test program; that should leave no artifacts.
+        plan.report_nothing();
+        return Ok(Verdict::Green);
+    }
+    if nextest
+        && args.target.kind(&args.clusters)? == Kind::Azure
+        && args.clusters.kubeconfig.is_none()
+    {
+        return Err(Abort::Usage("nextest would provision a cluster on Azure for every test; use `cargo test` or `kubetrial run`".into()));
+    }
+    Ok(Verdict::red_if(
+        args.execute(plan, context, true).await?.is_red(),
+    ))
+}

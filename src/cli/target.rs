@@ -1,0 +1,271 @@
+//! The two targets. To the harness, either is only a set of variables.
+
+use std::path::{Path, PathBuf};
+
+use kubetrial_harness::driver::{ClusterArgs, Settings, Stop, Target, Variables};
+use kubetrial_lab::{Fault, Lab, Options};
+
+use super::{Abort, Context};
+
+/// What suits a lab, where a Service takes a fraction of a second. The long ones allow for a busy machine.
+const LAB_PACE: [(&str, &str); 21] = [
+    ("KUBETRIAL_MAX_CLUSTERS", "5"),
+    ("KUBETRIAL_MAX_REPLACEMENTS", "100"),
+    ("KUBETRIAL_WAIT_CONTROLLERS", "1m"),
+    ("KUBETRIAL_WAIT_CLUSTER", "3m"),
+    ("KUBETRIAL_WAIT_CONTROL_PLANE", "3m"),
+    ("KUBETRIAL_WAIT_WORKER_NODES", "2m"),
+    ("KUBETRIAL_WAIT_MACHINE_POOL_NODES", "2m"),
+    ("KUBETRIAL_WAIT_NODES_READY", "2m"),
+    ("KUBETRIAL_WAIT_DEPLOYMENT", "2m"),
+    ("KUBETRIAL_WAIT_SERVICE", "2m"),
+    ("KUBETRIAL_WAIT_DELETE_SERVICE", "2m"),
+    ("KUBETRIAL_WAIT_JOB", "2m"),
+    ("KUBETRIAL_WAIT_REACHABLE", "10s"),
+    ("KUBETRIAL_WAIT_STATE", "12s"),
+    ("KUBETRIAL_WAIT_ARM_OPERATION", "2m"),
+    ("KUBETRIAL_WAIT_DELETE_CLUSTER", "2m"),
+    ("KUBETRIAL_WAIT_EVIDENCE", "1m"),
+    ("KUBETRIAL_WAIT_API", "1m"),
+    ("KUBETRIAL_WAIT_GRACE", "4s"),
+    ("KUBETRIAL_WAIT_QUIET", "1500ms"),
+    ("KUBETRIAL_WAIT_POLL", "400ms"),
+];
+
+/// The user's way into their own Azure, which must have no part in a lab. Empty means unset.
+const FOREIGN_TO_THE_LAB: [&str; 7] = [
+    "AZURE_ENVIRONMENT",
+    "AZURE_FEDERATED_TOKEN_FILE",
+    "AZURE_RESOURCE_MANAGER_AUDIENCE",
+    "AZURE_CLIENT_ID_USER_ASSIGNED_IDENTITY",
+    "AZURE_CLUSTER_IDENTITY_CLIENT_ID",
+    "CLUSTER_IDENTITY_TYPE",
+    "KUBETRIAL_CREDENTIAL",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Kind {
+    /// Real Kubernetes and the real cloud provider, on an emulated Azure on this machine
+    Lab,
+    /// Your subscription, which costs money
+    Azure,
+}
+
+/// The flags that choose a target and shape the lab.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Target")]
+pub(super) struct TargetArgs {
+    /// Where clusters are made [default: lab, or azure with a kubeconfig]
+    #[arg(long, value_enum, env = "KUBETRIAL_TARGET")]
+    pub target: Option<Kind>,
+
+    /// Lab only: an out-of-tree cloud-controller-manager binary to test
+    #[arg(long, value_name = "FILE")]
+    pub ccm: Vec<PathBuf>,
+
+    /// Lab only: provider settings to lay over azure.json
+    #[arg(long, value_name = "FILE")]
+    pub cloud_config: Option<PathBuf>,
+
+    /// Lab only: make the lab misbehave; repeats, and a wrong name lists them all
+    #[arg(long = "fault", value_name = "NAME")]
+    pub faults: Vec<Fault>,
+}
+
+impl TargetArgs {
+    /// A cluster that exists is wherever it is. Only provisioning on Azure must be asked for by name.
+    pub fn kind(&self, clusters: &ClusterArgs) -> Result<Kind, Abort> {
+        let kind = self.target.unwrap_or(if clusters.kubeconfig.is_some() {
+            Kind::Azure
+        } else {
+            Kind::Lab
+        });
+        let lab_only = [
+            ("--ccm", !self.ccm.is_empty()),
+            ("--cloud-config", self.cloud_config.is_some()),
+            ("--fault", !self.faults.is_empty()),
+        ];
+        let azure_only = [
+            ("--kubeconfig", clusters.kubeconfig.is_some()),
+            (
+                "--management-kubeconfig",
+                clusters.management_kubeconfig.is_some(),
+            ),
+        ];
+        let (misplaced, rule) = match kind {
+            Kind::Azure => (
+                &lab_only[..],
+                "works only in the lab, not on Azure or on a cluster that exists",
+            ),
+            Kind::Lab => (
+                &azure_only[..],
+                "needs --target azure; the lab makes its own clusters",
+            ),
+        };
+        match misplaced.iter().find(|(_, given)| *given) {
+            Some((flag, _)) => Err(Abort::Usage(format!("{flag} {rule}"))),
+            None if self.ccm.len() > 1 => Err(Abort::Usage(
+                "give --ccm once; `kubetrial matrix` compares several".into(),
+            )),
+            None => Ok(kind),
+        }
+    }
+
+    /// The settings of a run on this target, as far as they are known before a lab runs.
+    pub fn settings(&self, clusters: &ClusterArgs, context: &Context) -> Result<Settings, Abort> {
+        let program = if context.under_test_runner {
+            format!("cargo test --test {} --", test_name())
+        } else {
+            "kubetrial run".into()
+        };
+        let target = match self.kind(clusters)? {
+            Kind::Azure => Target {
+                name: "azure".into(),
+                program,
+                flags: vec!["--target".into(), "azure".into()],
+                ..Target::default()
+            },
+            Kind::Lab => {
+                // Nothing costs money here, and the provider is a binary, not an image.
+                let liberties = [
+                    ("KUBETRIAL_RUN_EVERYTHING", "true"),
+                    ("KUBETRIAL_ANY_IMAGES", "true"),
+                ];
+                let defaults = LAB_PACE.into_iter().chain(liberties).collect();
+                Target {
+                    name: "lab".into(),
+                    program,
+                    flags: self.lab_flags(),
+                    defaults,
+                    overrides: FOREIGN_TO_THE_LAB.iter().map(|name| (*name, "")).collect(),
+                }
+            }
+        };
+        Ok(Settings::new(clusters, target, &Variables::from_env())?)
+    }
+
+    fn lab_flags(&self) -> Vec<String> {
+        let files = self.ccm.iter().map(|path| ("--ccm", path)).chain(
+            self.cloud_config
+                .iter()
+                .map(|path| ("--cloud-config", path)),
+        );
+        let flags = files
+            .map(|(flag, path)| (flag, path.display().to_string()))
+            .chain(
+                self.faults
+                    .iter()
+                    .map(|fault| ("--fault", fault.to_string())),
+            );
+        flags
+            .flat_map(|(flag, value)| [flag.to_owned(), value])
+            .collect()
+    }
+
+    /// Starts the lab, if that is the target, and points `settings` at it.
+    pub async fn start(
+        &self,
+        settings: &mut Settings,
+        dir: Option<&Path>,
+        stop: &Stop,
+    ) -> Result<Running, Abort> {
+        if self.kind(settings.clusters())? == Kind::Azure {
+            return Ok(Running {
+                lab: None,
+                variables: Variables::default(),
+            });
+        }
+        let version = settings
+            .variables()
+            .get("KUBERNETES_VERSION")
+            .map(|version| version.trim_start_matches("stable-").to_owned());
+        let options = Options {
+            kubernetes_version: version,
+            ccm: self.ccm.first().cloned(),
+            cloud_config: self.cloud_config.clone(),
+            faults: self.faults.clone(),
+            dir: dir.map(Path::to_owned),
+        };
+        let lab = tokio::select! {
+            lab = Lab::start(options) => lab.map_err(|error| match error {
+                kubetrial_lab::Error::Usage(message) => Abort::Usage(message),
+                kubetrial_lab::Error::Failed(cause) => Abort::Failed(format!("the lab did not start: {cause:#}")),
+            })?,
+            reason = stop.requested() => return Err(Abort::Failed(reason)),
+        };
+        let mut variables: Variables = lab.environment().into_iter().collect();
+        // Records of what runs have created are worthless once this lab is gone.
+        if let Some(folder) = variables
+            .get("KUBETRIAL_MANAGEMENT_KUBECONFIG")
+            .and_then(|path| Path::new(path).parent())
+        {
+            variables.set(
+                "KUBETRIAL_STATE_DIR",
+                folder.join("state").display().to_string(),
+            );
+        }
+        if let Some(path) = &self.cloud_config {
+            let overlay: serde_json::Value = kubetrial_model::yaml::parse(
+                &path.display().to_string(),
+                &kubetrial_model::text::read(path)?,
+            )?;
+            variables.set("KUBETRIAL_PROVIDER_SETTINGS", overlay);
+        }
+        settings.override_with(&variables);
+        Ok(Running {
+            lab: Some(lab),
+            variables,
+        })
+    }
+}
+
+/// A target that is ready for use.
+pub(super) struct Running {
+    lab: Option<Lab>,
+    variables: Variables,
+}
+
+impl Running {
+    /// Does `work`, and makes it `stop` at once if the lab dies under it.
+    pub async fn supervise<T>(&self, stop: &Stop, work: impl Future<Output = T>) -> T {
+        let watch = async {
+            if let Some(lab) = &self.lab {
+                stop.abandon(format!("the lab crashed: {}", lab.crashed().await));
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            outcome = work => outcome,
+            never = watch => never,
+        }
+    }
+
+    /// All that another process needs to use this lab as its Azure.
+    pub fn exports(&self) -> Variables {
+        let unset = FOREIGN_TO_THE_LAB.map(|name| (name, ""));
+        LAB_PACE
+            .into_iter()
+            .chain(unset)
+            .collect::<Variables>()
+            .under(&self.variables)
+    }
+
+    pub fn is_lab(&self) -> bool {
+        self.lab.is_some()
+    }
+
+    pub async fn stop(self) {
+        if let Some(lab) = self.lab {
+            lab.stop().await;
+        }
+    }
+}
+
+/// Cargo calls a test's program `<name>-<hash>`.
+fn test_name() -> String {
+    let program = std::env::current_exe().unwrap_or_default();
+    let stem = program.file_stem().unwrap_or_default().to_string_lossy();
+    stem.rsplit_once('-')
+        .map_or(&*stem, |(name, _)| name)
+        .to_owned()
+}

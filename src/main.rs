@@ -1,0 +1,5 @@
+//! The `kubetrial` command.
+
+fn main() -> std::process::ExitCode {
+    kubetrial::cli::main()
+}
