@@ -1,4 +1,4 @@
-//! A kube-apiserver on loopback, with no more in it than the specs need.
+//! A kube-apiserver on loopback.
 
 use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -15,8 +15,9 @@ use serde_json::{Value, json};
 use tokio::net::{TcpSocket, UnixListener};
 use url::Url;
 
-use super::flags::{ExtraArgs, Flags};
-use super::{Runtime, START_TIMEOUT, etcd};
+use super::api_server_flags::flags;
+use super::flags::ExtraArgs;
+use super::{Runtime, START_TIMEOUT};
 use crate::kubelet::{self, Logs};
 use crate::pki::{Authority, Identity};
 use crate::process::{self, Program};
@@ -87,7 +88,7 @@ impl ApiServer {
         let title = config.title;
         tokio::select! {
             died = process.must_live() => return died.context(title),
-            waited = tokio::time::timeout(START_TIMEOUT, ready(&client)) => {
+            waited = tokio::time::timeout(START_TIMEOUT, ready(address, &ca, &administrator)) => {
                 waited.with_context(|| {
                     let lines = process::last_lines(&log).unwrap_or_default();
                     format!("{title} did not become ready; its last lines:\n{lines}")
@@ -98,6 +99,7 @@ impl ApiServer {
             let _reserved = reservation;
             process.must_live().await
         });
+        create_namespaces(&client).await?;
         Ok(Self {
             address,
             client,
@@ -163,97 +165,6 @@ fn bind_in(folder: &Path, name: &str) -> anyhow::Result<UnixListener> {
         .with_context(|| format!("cannot make a socket in {}", folder.display()))
 }
 
-fn flags(runtime: &Runtime, config: &ApiServerConfig, folder: &Path, port: u16) -> Flags {
-    let release = &runtime.binaries.release;
-    let file = |name| folder.join(name).display().to_string();
-    let mut flags = Flags::new("kube-apiserver", release);
-    flags
-        .set("etcd-servers", etcd::url())
-        .set("etcd-prefix", format!("/{}", folder.display()))
-        .set("bind-address", Ipv4Addr::LOCALHOST)
-        .set("advertise-address", Ipv4Addr::LOCALHOST)
-        .set("secure-port", port)
-        .set("endpoint-reconciler-type", "none")
-        .set("egress-selector-config-file", file("egress.json"))
-        .set("kubelet-preferred-address-types", "InternalIP")
-        .set("tls-cert-file", file("apiserver.crt"))
-        .set("tls-private-key-file", file("apiserver.key"))
-        .set("client-ca-file", file("ca.crt"))
-        .set("anonymous-auth", false)
-        .set("authorization-mode", "AlwaysAllow")
-        .set("service-account-key-file", file("sa.pub"))
-        .set("service-account-signing-key-file", file("sa.key"))
-        .set("service-account-issuer", "https://kubernetes.default.svc")
-        .set("service-cluster-ip-range", config.service_subnet)
-        .set("allow-privileged", true)
-        .set("runtime-config", served_apis(release.minor))
-        .set("disable-admission-plugins", idle_plugins(release.minor))
-        .set("enable-priority-and-fairness", false)
-        .set("max-requests-inflight", 0)
-        .set("max-mutating-requests-inflight", 0)
-        .set("watch-cache", false)
-        .set("profiling", false);
-    if release.minor <= 23 {
-        flags.set("insecure-port", 0);
-    }
-    if release.minor == 22 {
-        // Host logs of Windows nodes are read by such pods. Later releases have the gate open.
-        flags.add_gates("WindowsHostProcessContainers=true");
-    }
-    flags
-}
-
-fn served_apis(minor: u64) -> String {
-    let graduated = if minor >= 21 { "v1" } else { "v1beta1" };
-    let stable = [
-        "apiextensions.k8s.io",
-        "apiregistration.k8s.io",
-        "apps",
-        "autoscaling",
-        "batch",
-        "coordination.k8s.io",
-        "events.k8s.io",
-        "networking.k8s.io",
-        "rbac.authorization.k8s.io",
-        "storage.k8s.io",
-    ];
-    let mut versions = stable.map(|group| format!("{group}/v1")).to_vec();
-    versions.extend(["discovery.k8s.io", "policy"].map(|group| format!("{group}/{graduated}")));
-    // Controllers of these releases still watch the beta versions.
-    if minor == 21 {
-        versions.extend(["discovery.k8s.io/v1beta1".into(), "policy/v1beta1".into()]);
-    }
-    if minor <= 23 {
-        versions.push("storage.k8s.io/v1beta1".into());
-    }
-    if minor >= 34 {
-        versions.push("resource.k8s.io/v1".into());
-    }
-    format!("api/all=false,v1=true,{}=true", versions.join("=true,"))
-}
-
-/// Admission plugins that need an API that is off, or would make a Node or a pod wait.
-fn idle_plugins(minor: u64) -> String {
-    let mut plugins = vec![
-        "CertificateApproval",
-        "CertificateSigning",
-        "CertificateSubjectRestriction",
-        "MutatingAdmissionWebhook",
-        "Priority",
-        "RuntimeClass",
-        "ServiceAccount",
-        "TaintNodesByCondition",
-        "ValidatingAdmissionWebhook",
-    ];
-    if minor >= 26 {
-        plugins.push("ValidatingAdmissionPolicy");
-    }
-    if minor >= 32 {
-        plugins.push("MutatingAdmissionPolicy");
-    }
-    plugins.join(",")
-}
-
 fn user(identity: &Identity) -> Value {
     json!({
         "client-certificate-data": BASE64_STANDARD.encode(&identity.certificate),
@@ -270,13 +181,23 @@ fn client(address: SocketAddr, ca: &str, identity: &Identity) -> anyhow::Result<
     Ok(config.try_into()?)
 }
 
-async fn ready(client: &Client) -> anyhow::Result<()> {
-    let probe = || http::Request::get("/readyz").body(Vec::new().into());
-    // `send` logs nothing, where `request` would warn of each refusal.
-    while !(client.send(probe()?).await).is_ok_and(|answer| answer.status().is_success()) {
+/// Asks with a plain HTTP client, because kube's would log each refusal as an error.
+async fn ready(address: SocketAddr, ca: &str, user: &Identity) -> anyhow::Result<()> {
+    let identity = format!("{}{}", user.key, user.certificate);
+    let http = reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([reqwest::Certificate::from_pem(ca.as_bytes())?])
+        .identity(reqwest::Identity::from_pem(identity.as_bytes())?)
+        .build()?;
+    let probe = || http.get(format!("https://{address}/readyz")).send();
+    while !(probe().await).is_ok_and(|answer| answer.status().is_success()) {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
-    // The server makes these too, but may say that it is ready first.
+    Ok(())
+}
+
+/// The server makes these too, but may say that it is ready first.
+async fn create_namespaces(client: &Client) -> anyhow::Result<()> {
     let namespaces = Api::<Namespace>::all(client.clone());
     for name in ["default", "kube-system", "kube-node-lease"] {
         kube_api::create(&namespaces, json!({"metadata": {"name": name}})).await?;

@@ -23,6 +23,9 @@ pub struct Setup<'a> {
     pub azure_json: &'a Path,
 }
 
+/// Below this, the provider does not say what it does to Azure.
+const PROVIDER_VERBOSITY: u32 = 2;
+
 const CONTROLLERS: &str = "daemonset,deployment,endpoint,endpointslice,garbagecollector,job,\
     namespace,nodeipam,nodelifecycle,podgc,replicaset,serviceaccount,statefulset";
 
@@ -74,11 +77,11 @@ impl Setup<'_> {
             .set("configure-cloud-routes", false)
             // That controller's job is cloud-node-manager's, which the simulated nodes do.
             .set("controllers", "*,-cloud-node");
-        for shared in ["cluster-name", "v"] {
-            if let Some(value) = manager.get(shared) {
-                flags.set(shared, value);
-            }
-        }
+        let asked = manager.get("v").and_then(|level| level.parse().ok());
+        let name = manager.get("cluster-name").unwrap_or(&self.cluster.name);
+        flags
+            .set("v", PROVIDER_VERBOSITY.max(asked.unwrap_or_default()))
+            .set("cluster-name", name);
         let mut program = Program::new(&ccm.path, flags.args());
         program.env = self.provider_env();
         Component {
@@ -114,7 +117,7 @@ impl Setup<'_> {
         flags
             .set("cloud-provider", "azure")
             .set("cloud-config", self.azure_json.display())
-            .set("v", 2);
+            .set("v", PROVIDER_VERBOSITY);
     }
 
     fn provider_env(&self) -> Vec<(&'static str, String)> {

@@ -1,6 +1,7 @@
 //! The real Kubernetes processes: how each is configured and started.
 
 mod api_server;
+mod api_server_flags;
 pub mod controllers;
 pub mod etcd;
 pub mod flags;

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::api::{ApiResource, GroupVersionKind, LogParams};
 use kube::config::Kubeconfig;
@@ -16,7 +17,7 @@ use kubetrial_model::template;
 use serde_json::{Value, json};
 
 pub const NAME: &str = "sample";
-const SSH_KEY: &str = "c3NoLXJzYSBBQUFBQjNOemFDMXljMkUK";
+const SSH_KEY: &str = "ssh-rsa AAAAB3NzaC1yc2E";
 
 /// Repeats `check` until it passes. It gives up, with the last error, after minutes.
 pub async fn eventually<T, F: Future<Output = Result<T>>>(check: impl Fn() -> F) -> Result<T> {
@@ -184,7 +185,9 @@ impl Cluster {
         let mut environment = lab.environment();
         environment.insert("CLUSTER_NAME".into(), NAME.into());
         environment.insert("NAMESPACE".into(), NAME.into());
-        environment.insert("AZURE_SSH_PUBLIC_KEY_B64".into(), SSH_KEY.into());
+        environment.insert("AZURE_SSH_PUBLIC_KEY".into(), SSH_KEY.into());
+        let encoded = BASE64_STANDARD.encode(SSH_KEY);
+        environment.insert("AZURE_SSH_PUBLIC_KEY_B64".into(), encoded);
         let kubeconfig = Kubeconfig::read_from(&environment["KUBETRIAL_MANAGEMENT_KUBECONFIG"])?;
         let management = Kube::new(kubeconfig).await?;
 
