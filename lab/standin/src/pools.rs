@@ -3,11 +3,11 @@
 //! Its model is written once. Afterwards only the capacity changes, because the cloud provider
 //! keeps its backend pools in the same model.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context as _;
 use futures::future::join;
+use parking_lot::Mutex;
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -56,8 +56,8 @@ struct Pool<'a> {
     windows: bool,
     newest_first: bool,
     scale_set: Resource,
-    /// The last write failed, so a Failed scale set is ours to repair.
-    write_failed: AtomicBool,
+    /// Why the last write failed. Azure says so only once, in the operation's result.
+    failure: Mutex<Option<String>>,
 }
 
 fn capacity(scale_set: &Value) -> usize {
@@ -100,7 +100,7 @@ impl<'a> Pool<'a> {
         Self {
             scale_set: blueprint.scale_set(&name, group.replicas(), &cx.shared.config.faults),
             newest_first: recipe.machine.text("/strategy/rollingUpdate/deletePolicy") == "Newest",
-            write_failed: AtomicBool::new(false),
+            failure: Mutex::default(),
             site,
             group,
             windows,
@@ -155,7 +155,11 @@ impl<'a> Pool<'a> {
                 .await?;
         }
         let written = self.resize(existing.as_ref(), wanted).await;
-        self.write_failed.store(written.is_err(), Ordering::Relaxed);
+        match &written {
+            Ok(false) => {}
+            Ok(true) => *self.failure.lock() = None,
+            Err(error) => *self.failure.lock() = Some(format!("{error:#}")),
+        }
         // Instances of a failed write are published too: their logs hold the cause.
         let listed = async {
             let instances = self.instances().await?;
@@ -166,16 +170,23 @@ impl<'a> Pool<'a> {
         };
         let listed = listed.await;
         written?;
-        Ok(listed? && !follows_azure)
+        let sound = listed?;
+        let mut failure = self.failure.lock();
+        match &*failure {
+            Some(failure) if !sound => anyhow::bail!("{failure}"),
+            _ => *failure = None,
+        }
+        Ok(sound && !follows_azure)
     }
 
-    async fn resize(&self, existing: Option<&Value>, wanted: usize) -> anyhow::Result<()> {
+    /// Returns whether anything had to be written.
+    async fn resize(&self, existing: Option<&Value>, wanted: usize) -> anyhow::Result<bool> {
         let (arm, id) = (&self.site.cloud.arm, &self.scale_set.id);
         let size = json!({"sku": {"capacity": wanted}});
         let Some(existing) = existing else {
-            return arm
-                .write(Method::PUT, id, &merged(self.scale_set.body.clone(), size))
-                .await;
+            let body = merged(self.scale_set.body.clone(), size);
+            arm.write(Method::PUT, id, &body).await?;
+            return Ok(true);
         };
         if let excess @ 1.. = capacity(existing).saturating_sub(wanted) {
             let mut instances = self.instances().await?;
@@ -190,14 +201,13 @@ impl<'a> Pool<'a> {
                     .await?;
             }
             if instances.len() >= capacity(existing) {
-                return Ok(());
+                return Ok(true);
             }
         }
-        let broken = existing.text("/properties/provisioningState") == "Failed";
-        if capacity(existing) != wanted || (broken && self.write_failed.load(Ordering::Relaxed)) {
+        if capacity(existing) != wanted {
             arm.write(Method::PATCH, id, &size).await?;
         }
-        Ok(())
+        Ok(capacity(existing) != wanted)
     }
 
     /// Oldest first, each named by its instance ID.
