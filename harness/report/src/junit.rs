@@ -47,7 +47,9 @@ pub(crate) fn render(results: &Results) -> io::Result<String> {
     report
         .set_time(duration(results.duration_s))
         .add_test_suite(suite);
-    report.to_string().map_err(io::Error::other)
+    let xml = report.to_string().map_err(io::Error::other)?;
+    // quick-junit drops colour codes and control characters, but XML forbids these two as well.
+    Ok(xml.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}"))
 }
 
 fn case(test: &TestResult) -> TestCase {

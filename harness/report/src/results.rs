@@ -65,6 +65,8 @@ pub struct ClusterResult {
     pub failures: Vec<Failure>,
     /// What became of it.
     pub end: Option<ClusterEnd>,
+    /// When the run was done with it.
+    pub ended: Option<Timestamp>,
 }
 
 /// One test of a run.
@@ -134,16 +136,44 @@ impl Results {
                 Err(cause) => return Err(error(Some(number), cause.to_string())),
             }
             if results.schema > SCHEMA {
-                return Err(error(
-                    Some(number),
-                    format!("format {} needs a newer kubetrial", results.schema),
-                ));
+                return Err(error(Some(number), too_new(results.schema)));
             }
         }
         if results.schema == 0 {
             return Err(error(None, "it holds no run".into()));
         }
         Ok(results)
+    }
+
+    /// The run in the artifacts folder `dir`: from its event stream, or from `results.json` if only that is there.
+    pub fn load(dir: &Path) -> Result<Self, InputError> {
+        let path = dir.join(RESULTS_FILE);
+        if dir.join(EVENTS_FILE).exists() {
+            return Self::replay(dir);
+        }
+        if !path.exists() {
+            let lack = match dir {
+                dir if dir.is_dir() => format!("it holds neither {EVENTS_FILE} nor {RESULTS_FILE}"),
+                dir if dir.exists() => "it is not a folder".into(),
+                _ => "there is no such folder".into(),
+            };
+            return Err(InputError::new(
+                dir.display(),
+                None,
+                format!("{lack}; name the artifacts folder of a run"),
+            ));
+        }
+        let error = |line, message: String| InputError::new(path.display(), line, message);
+        let json = std::fs::read(&path).map_err(|cause| error(None, cause.to_string()))?;
+        let malformed = |cause: serde_json::Error| error(Some(cause.line()), cause.to_string());
+        match serde_json::from_slice::<Format>(&json)
+            .map_err(malformed)?
+            .schema
+        {
+            0 => Err(error(None, "it holds no run".into())),
+            schema if schema > SCHEMA => Err(error(None, too_new(schema))),
+            _ => serde_json::from_slice(&json).map_err(malformed),
+        }
     }
 
     /// Whether a test, a cluster or the run itself failed.
@@ -239,9 +269,9 @@ impl Results {
             Event::ClusterFailed { cluster, failure } => {
                 self.in_cluster(&cluster, |cluster| cluster.failures.push(failure))
             }
-            Event::ClusterEnded { cluster, end } => {
-                self.in_cluster(&cluster, |cluster| cluster.end = Some(end))
-            }
+            Event::ClusterEnded { cluster, end } => self.in_cluster(&cluster, |cluster| {
+                (cluster.end, cluster.ended) = (Some(end), Some(time))
+            }),
             Event::AttemptStarted {
                 test,
                 cluster,
@@ -325,6 +355,17 @@ impl TestResult {
             attempts: Vec::new(),
         }
     }
+}
+
+/// What every version of `results.json` has.
+#[derive(Deserialize)]
+struct Format {
+    #[serde(default)]
+    schema: u32,
+}
+
+fn too_new(schema: u32) -> String {
+    format!("format {schema} needs a newer kubetrial")
 }
 
 fn seconds(from: Timestamp, to: Timestamp) -> f64 {

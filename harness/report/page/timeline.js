@@ -1,0 +1,108 @@
+// Steps, Kubernetes events, ARM operations and controller errors on one clock.
+
+const LANES = { events: ["Kubernetes events", "event"], arm: ["ARM operations", "ARM"], log: ["Controller errors", "log"] };
+
+/** Whether the timeline shows what belongs to other tests. It lasts from one test to the next. */
+let withNeighbours = false;
+
+function timelineView(view) {
+  const { attempt, step } = view;
+  const owner = ownership(attempt);
+  const all = filesOf(attempt)
+    .filter((file) => file.kind in LANES)
+    .flatMap((file) => {
+      const shown = (line) => line.time !== null && within(line, attempt) && (file.kind !== "log" || (line.level === "error" && !/^\s/.test(line.text)));
+      return file.lines.filter(shown).map((line) => ({ file, line, time: line.time, foreign: owner(file, line) === "foreign" }));
+    });
+  const foreign = all.filter((item) => item.foreign).length;
+  const body = h("div");
+  const draw = () => {
+    const items = all.filter((item) => withNeighbours || !item.foreign);
+    fill(body, chartView(view, items), happeningsView(view, items));
+  };
+  const toggle = (event) => {
+    withNeighbours = event.target.checked;
+    draw();
+  };
+  draw();
+  return h(
+    "section.timeline",
+    null,
+    h(
+      "div.bar",
+      null,
+      h("h3", null, "Timeline"),
+      h("span.quiet", null, `${clock(attempt.from, false)} to ${clock(attempt.to, false)} UTC. `, !step && "Choose a step to narrow the timeline and the logs."),
+      step && h("a", { href: fragmentOf({ ...view, step: null, line: null }), "data-focus": "whole" }, "Show all steps"),
+      foreign && h("label", null, h("input", { type: "checkbox", checked: withNeighbours, onchange: toggle }), ` ${foreign} of others`),
+    ),
+    body,
+  );
+}
+
+function chartView(view, items) {
+  const { attempt } = view;
+  const percent = (time) => Math.min(100, Math.max(0, (100 * (time - attempt.from)) / (attempt.to - attempt.from || 1)));
+  const extent = ({ from, to }) => ({ left: `${percent(from)}%`, width: `${percent(to) - percent(from)}%` });
+  const stepRow = (step, index) => {
+    const current = step === view.step;
+    return h(
+      step.failed ? "a.row.step.failed" : "a.row.step",
+      { href: fragmentOf({ ...view, step: current ? null : step, line: null }), "aria-current": current, "data-focus": `step-${index}`, title: step.text },
+      h("span.label", null, step.failed && "✕ ", step.text),
+      h("span.amount", null, duration(step.to - step.from)),
+      h("span.track", null, h("i.span", { style: extent(step) })),
+    );
+  };
+  const lane = ([kind, [name]]) => {
+    const own = items.filter((item) => item.file.kind === kind);
+    // One mark for each place and level, however many lines fall there.
+    const marks = new Map(own.map(({ time, line }) => [`${Math.round(percent(time) * 3)} ${line.level}`, [time, line.level]]));
+    return h(
+      "div.row.lane",
+      null,
+      h("span.label", null, name),
+      h("span.amount", null, String(own.length)),
+      h(
+        "span.track",
+        null,
+        view.step && h("i.window", { style: extent(view.step) }),
+        [...marks.values()].map(([time, level]) => h(`i.mark.${level}`, { style: { left: `${percent(time)}%` } })),
+      ),
+    );
+  };
+  return h("div.chart", null, attempt.steps.map(stepRow), data.logs === "embedded" && Object.entries(LANES).map(lane));
+}
+
+/** A line without the time and the other boilerplate at its start. */
+function gist({ file, line }) {
+  if (file.kind === "log") return line.text.replace(/^[EF]\d{4} \S+ +\d+ /, "");
+  const fields = line.text.split("  ");
+  if (file.kind === "arm" || fields.length < 6) return fields.slice(fields.length > 1 ? 1 : 0).join("  ");
+  const [, , reason, object, , ...message] = fields;
+  return `${reason}  ${object.replace(/\/.*\//, " ")}  ${message.join("  ")}`;
+}
+
+function happeningsView(view, items) {
+  const steps = (view.step ? [view.step] : view.attempt.steps).map((step) => ({ step, time: step.from }));
+  const ordered = [...steps, ...items.filter((item) => within(item.line, view.step ?? view.attempt))].sort((a, b) => a.time - b.time);
+  const [rows, inStep] = [[], new Map()];
+  for (const item of ordered) {
+    const text = item.step?.text ?? gist(item);
+    if (item.step) inStep.clear();
+    if (inStep.has(text)) inStep.get(text).count += 1;
+    else rows.push(inStep.set(text, { ...item, text, count: 1 }).get(text));
+  }
+  const render = ({ step, file, line, text, count }) =>
+    step
+      ? h(step.failed ? "div.happening.heading.failed" : "div.happening.heading", null, h("time", null, clock(step.from)), h("span.source", null, "step"), h("span.text", null, text))
+      : h(
+          `a.happening.${line.level}`,
+          { href: fragmentOf({ ...view, file: file.path, line: line.number }), title: file.path },
+          h("time", null, clock(line.earliest, file.kind !== "events")),
+          h("span.source", null, LANES[file.kind][1]),
+          h("span.text", null, count > 1 && h("b", null, `${count}× `), text),
+        );
+  const failed = Math.max(0, rows.findIndex((row) => row.step?.failed));
+  return items.length && h("div.happenings.scroller", { tabindex: 0, role: "group", "aria-label": "What happened, in order" }, paged(rows, render, failed));
+}
