@@ -20,7 +20,7 @@ pub(crate) use baseline::Baseline;
 pub(crate) use management::{Management, Objects};
 pub use provider::Feature;
 pub(crate) use provider::Provider;
-pub(crate) use provision::Holding;
+pub(crate) use provision::{Holding, owned_tag};
 use workload::Workload;
 
 use crate::artifacts::Folder;

@@ -10,6 +10,7 @@ use kubetrial_report::{Event, Failure};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::flavor::{Blueprint, Flavor, Source, Template, merge};
 use super::workload::Workload;
@@ -20,8 +21,10 @@ use crate::collect::{self, Scene};
 use crate::error::Kind;
 use crate::kubernetes::Kube;
 use crate::run::Session;
+use crate::run::record::{CreatedCluster, RUN_LABEL, passes_on_tags};
 use crate::settings::Wait;
 use crate::settings::config_file::LoadBehavior;
+use crate::subscription::keep_tagged;
 use crate::wait::Waiting;
 use crate::{Error, Result, ensure};
 
@@ -43,6 +46,8 @@ pub(super) struct Created {
     pub namespace: bool,
     pub cluster: bool,
     pub group: bool,
+    /// Tags the group, where the template cannot.
+    tagging: Option<AbortOnDropHandle<()>>,
 }
 
 impl Holding {
@@ -207,8 +212,15 @@ impl Holding {
                 objects.name
             )));
         }
-        blueprint.tag(&session.record.tags(), arm.cloud().name);
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": blueprint.namespace}});
+        let tags = session.record.tags(existing.is_none().then_some(&group));
+        blueprint.tag(&tags, arm.cloud().name);
+        let label = json!({"metadata": {"labels": {RUN_LABEL: session.id}}});
+        let mut namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": blueprint.namespace}});
+        let clusters = blueprint.documents.iter_mut();
+        let clusters = clusters.filter(|document| document.is("/kind", "Cluster"));
+        for object in clusters.chain([&mut namespace]) {
+            merge(object, &label);
+        }
         let new_namespace = objects
             .kube
             .get(&format!("/api/v1/namespaces/{}", blueprint.namespace))
@@ -218,12 +230,17 @@ impl Holding {
             namespace: new_namespace,
             cluster: true,
             group: existing.is_none(),
+            tagging: None,
         };
-        session.record.add_cluster(
-            &self.name,
-            &objects.cluster_path,
-            self.created.group.then_some(&group),
-        )?;
+        session.record.add_cluster(CreatedCluster {
+            name: self.name.clone(),
+            namespace: blueprint.namespace.clone(),
+            group: group.clone(),
+            group_is_new: self.created.group,
+        })?;
+        if self.created.group && !blueprint.documents.iter().any(passes_on_tags) {
+            self.created.tagging = Some(keep_tagged(arm, &group, tags, &session.settings.timeouts));
+        }
         collect::template(
             &session.management()?.folder,
             &self.name,
@@ -344,6 +361,11 @@ impl Holding {
         let session = &self.session;
         let (mut group, mut baseline) = (None, Baseline::default());
         if let Some(arm) = &session.arm {
+            if !self.created.cluster
+                && let Err(error) = session.record.borrow_group(&topology.resource_group)
+            {
+                session.bus.notice(error.to_string());
+            }
             let state = group
                 .insert(GroupView::new(arm.group_id(&topology.resource_group)))
                 .read(arm, Instant::now())
@@ -449,6 +471,6 @@ impl Holding {
 }
 
 /// The tag by which CAPZ marks what it created for a cluster.
-pub(super) fn owned_tag(cluster: &str) -> String {
+pub(crate) fn owned_tag(cluster: &str) -> String {
     format!("sigs.k8s.io_cluster-api-provider-azure_cluster_{cluster}")
 }

@@ -5,7 +5,7 @@ mod bus;
 mod console;
 pub(crate) mod known;
 pub(crate) mod plan;
-mod record;
+pub(crate) mod record;
 mod schedule;
 mod session;
 mod stop;

@@ -75,7 +75,12 @@ impl Session {
             .then(|| Arm::new(variables, &settings.timeouts, &secrets))
             .transpose()?;
 
+        let record = RunRecord::new(&id, &settings, arm.as_ref(), timeout)?;
+
         let artifacts = Folder::open(settings.artifacts.as_deref(), &id, secrets.clone())?;
+        if provisions {
+            record.write(|_| {}).map_err(UsageError::new)?;
+        }
         let console = Console::new(
             &plan.args.libtest,
             artifacts.root().to_owned(),
@@ -112,7 +117,7 @@ impl Session {
             tokio::spawn(report_stop(bus.clone(), stop.clone(), timeout)),
         ];
         Ok(Arc::new(Self {
-            record: RunRecord::new(&id, &settings, timeout),
+            record,
             name_is_free: AtomicBool::new(plan.batches.len() == 1),
             signatures: plan.signatures.clone(),
             management: OnceLock::new(),
@@ -150,6 +155,7 @@ impl Session {
             })
             .await;
         }
+        self.record.close();
         self.bus.write_reports().await;
         if let Some(message) = self.artifacts.first_error() {
             self.bus.emit(Event::RunFailed {
