@@ -111,6 +111,26 @@ impl Trial {
         try_join_all(failing).await.map(drop)
     }
 
+    /// Sends each request once, with no second chance. The senders are those of the two methods above.
+    pub(crate) async fn reach_once(&self, service: &Service, reachable: bool) -> Result {
+        let mut requests = self.requests_to(service).await?;
+        let is_runners = |request: &Request| request.sender == Sender::Runner;
+        if !reachable && requests.iter().any(is_runners) {
+            requests.retain(is_runners);
+        }
+        let sending = requests.iter().map(|request| async move {
+            match self.send(request).await? {
+                Err(problem) if reachable => Err(Error::unreachable(
+                    &request.packet,
+                    format!("{request}: {problem}"),
+                )),
+                Ok(()) if !reachable => Err(Error::new(format!("{request}: the backend answered"))),
+                _ => Ok(()),
+            }
+        });
+        try_join_all(sending).await.map(drop)
+    }
+
     async fn requests_to(&self, service: &Service) -> Result<Vec<Request>> {
         let live = self.live_service(&service.name).await?;
         let addresses = ingress_of(&live);

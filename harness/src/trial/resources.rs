@@ -29,6 +29,14 @@ impl Trial {
         arm.get(arm.url_of(id)).await
     }
 
+    /// Every resource whose id differs from `id` in its name alone.
+    pub(crate) async fn resources_like(&self, id: &ArmId) -> Result<Vec<Value>> {
+        let (arm, _) = self.azure()?;
+        let mut url = arm.url_of(id);
+        url.set_path(id.as_str().rsplit_once('/').unwrap_or_default().0);
+        arm.list(url).await
+    }
+
     /// Creates a resource, by default in the cluster's region, and returns it. The provider must
     /// leave it as it is; it is deleted after the spec's Services.
     pub async fn create_resource(&self, id: &ArmId, body: &Value) -> Result<Value> {

@@ -1,0 +1,128 @@
+//! Specs written in YAML. `docs/yaml-specs.md` describes the format.
+
+mod check;
+mod expect;
+pub(crate) mod format;
+mod matching;
+pub(crate) mod needs;
+mod placeholders;
+pub(crate) mod play;
+pub(crate) mod scalars;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use kubetrial_model::text::{self, InputError};
+use kubetrial_model::yaml;
+
+use check::{Checker, Mistake};
+use format::{File, Step};
+use play::Player;
+
+use crate::{Need, Spec};
+
+/// Steps that make sense in their order.
+#[derive(Clone, Debug)]
+pub(crate) struct Scenario {
+    pub steps: Vec<Step>,
+    /// What the steps imply.
+    pub needs: Vec<Need>,
+    check_each_step: bool,
+    placeholders: BTreeSet<String>,
+}
+
+impl Scenario {
+    /// The error has the index of the first step with a mistake.
+    pub fn new(steps: Vec<Step>, check_each_step: bool) -> Result<Self, (usize, Mistake)> {
+        let mut checker = Checker::default();
+        for (index, step) in steps.iter().enumerate() {
+            checker.follow(step).map_err(|mistake| (index, mistake))?;
+        }
+        Ok(Self {
+            steps,
+            needs: checker.needs,
+            check_each_step,
+            placeholders: checker.used,
+        })
+    }
+
+    fn into_spec(self, name: String) -> Spec {
+        let (needs, scenario) = (self.needs.clone(), Arc::new(self));
+        let body = move |trial| {
+            let scenario = scenario.clone();
+            async move {
+                let mut player = Player::new(trial, &scenario);
+                for step in &scenario.steps {
+                    player.play(step).await?;
+                }
+                Ok(())
+            }
+        };
+        Spec::new(name, body).needs(needs)
+    }
+}
+
+/// The JSON Schema of a spec's file.
+pub fn spec_schema() -> String {
+    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+    format!(
+        "{:#}\n",
+        generator.into_root_schema_for::<File>().as_value()
+    )
+}
+
+pub(crate) fn read(file: &Path) -> Result<Vec<Spec>, InputError> {
+    Ok(vec![parse(
+        &file.display().to_string(),
+        &text::read(file)?,
+    )?])
+}
+
+pub(crate) fn parse(name: &str, text: &str) -> Result<Spec, InputError> {
+    let file: File = yaml::parse(name, text)?;
+    let lines: Vec<usize> = file
+        .steps
+        .iter()
+        .map(|step| step.referenced.line() as usize)
+        .collect();
+    if lines.is_empty() {
+        let line = text
+            .lines()
+            .position(|line| line.contains("steps:"))
+            .map(|index| index + 1);
+        return Err(InputError::new(
+            name,
+            line,
+            "a spec needs at least one step",
+        ));
+    }
+    let located = |(index, mistake): (usize, Mistake)| {
+        let (first, next) = (
+            lines[index],
+            lines.get(index + 1).copied().unwrap_or(usize::MAX),
+        );
+        // A step's own key may hold the text by chance, as `create-service` holds `a`.
+        let holds_it = |line: &str| {
+            line.trim_start()
+                .trim_start_matches("- ")
+                .split_once(": ")
+                .is_some_and(|(key, value)| key == mistake.near || value.contains(&mistake.near))
+        };
+        let exact = (1..).zip(text.lines()).find(|(number, line)| {
+            (first..next).contains(number) && !mistake.near.is_empty() && holds_it(line)
+        });
+        InputError::new(
+            name,
+            Some(exact.map_or(first, |(number, _)| number)),
+            mistake.message,
+        )
+    };
+    let steps = file.steps.into_iter().map(|step| step.value).collect();
+    let scenario = Scenario::new(steps, file.check_each_step).map_err(located)?;
+    Ok(scenario
+        .into_spec(file.name.0)
+        .needs(file.needs.into_iter().map(Need::from)))
+}
