@@ -77,6 +77,36 @@ pub(crate) fn is_loopback(host: &str) -> bool {
             .is_ok_and(|address| address.is_loopback())
 }
 
+/// Gets a file without any credential. Errors do not quote the URL, which may be one itself.
+pub(crate) async fn download(
+    client: &reqwest::Client,
+    url: &url::Url,
+    patience: Duration,
+) -> crate::Result<bytes::Bytes> {
+    let mut retries = Retries::within(patience);
+    loop {
+        let attempt = async {
+            client
+                .get(url.clone())
+                .send()
+                .await?
+                .error_for_status()?
+                .bytes()
+                .await
+        };
+        let cause = match attempt.await {
+            Ok(bytes) => return Ok(bytes),
+            Err(cause) => cause.without_url(),
+        };
+        let is_final = cause
+            .status()
+            .is_some_and(|status| !is_passing(status.as_u16()));
+        if is_final || !retries.pause(None).await {
+            return Err(cause.into());
+        }
+    }
+}
+
 /// A client for `endpoint` that trusts the system's roots, `SSL_CERT_FILE` and `KUBETRIAL_CA_FILE`.
 pub(crate) fn client(
     endpoint: &url::Url,

@@ -8,7 +8,9 @@ use kubetrial_lab::{Fault, Lab, Options};
 use super::{Abort, Context};
 
 /// What suits a lab, where a Service takes a fraction of a second. The long ones allow for a busy machine.
-const LAB_PACE: [(&str, &str); 21] = [
+const LAB_PACE: [(&str, &str); 22] = [
+    // Its machines need no identity, and its subscription starts empty.
+    ("KUBETRIAL_IGNORE_CHECKS", "vm-identity"),
     ("KUBETRIAL_MAX_CLUSTERS", "5"),
     ("KUBETRIAL_MAX_REPLACEMENTS", "100"),
     ("KUBETRIAL_WAIT_CONTROLLERS", "1m"),
@@ -22,7 +24,7 @@ const LAB_PACE: [(&str, &str); 21] = [
     ("KUBETRIAL_WAIT_DELETE_SERVICE", "2m"),
     ("KUBETRIAL_WAIT_JOB", "2m"),
     ("KUBETRIAL_WAIT_REACHABLE", "10s"),
-    ("KUBETRIAL_WAIT_STATE", "12s"),
+    ("KUBETRIAL_WAIT_STATE", "10s"),
     ("KUBETRIAL_WAIT_ARM_OPERATION", "2m"),
     ("KUBETRIAL_WAIT_DELETE_CLUSTER", "2m"),
     ("KUBETRIAL_WAIT_EVIDENCE", "1m"),

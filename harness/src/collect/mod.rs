@@ -1,12 +1,16 @@
 //! Evidence. It is gathered before anything is cleaned up, and one collector that hangs or fails
 //! costs only its own file.
 
+mod azure;
 mod failure;
+mod hosts;
 mod logs;
 mod objects;
 
-use futures::FutureExt;
-use futures::future::{BoxFuture, join_all};
+use std::sync::OnceLock;
+
+use futures::future::{OptionFuture, join_all};
+use tokio::sync::Semaphore;
 
 pub(crate) use failure::{Scene, failure};
 pub(crate) use logs::LogStreams;
@@ -27,29 +31,112 @@ pub(crate) struct Subject<'a> {
     pub group: Option<&'a str>,
 }
 
+/// How many machines of a cluster are asked at once.
+const MACHINES_AT_ONCE: usize = 8;
+
 /// Collects all about a cluster that is not streamed, and ends the streams.
-pub(crate) async fn cluster(session: &Session, subject: Subject<'_>, _failure: bool) {
-    let mut collectors: Vec<(&str, BoxFuture<Result>)> = Vec::new();
-    if let Some(objects) = subject.objects {
-        collectors.push((
+pub(crate) async fn cluster(session: &Session, subject: Subject<'_>, failure: bool) {
+    let folder = subject.folder;
+    let of_management = subject.objects.map(|objects| {
+        attempt(
+            session,
+            folder,
             "management-objects",
-            objects::of_management(objects).boxed(),
-        ));
-    }
-    if let Some(workload) = subject.workload {
-        collectors.push((
+            objects::of_management(objects),
+        )
+    });
+    let of_workload = subject.workload.map(|workload| {
+        attempt(
+            session,
+            folder,
             "objects",
-            objects::of_workload(workload, subject.folder).boxed(),
-        ));
-        collectors.push(("logs", workload.logs.finish().map(Ok).boxed()));
+            objects::of_workload(workload, folder),
+        )
+    });
+    let (groups, activity) = (azure::groups(&subject), folder.join("azure-activity-logs"));
+    let groups = groups.iter().filter(|_| session.arm.is_some());
+    let activity = groups.map(|group| {
+        attempt(
+            session,
+            &activity,
+            group,
+            azure::activity_log(session, group, &activity),
+        )
+    });
+    tokio::join!(
+        OptionFuture::from(of_management),
+        OptionFuture::from(of_workload),
+        join_all(activity),
+        logs_and_machines(session, &subject, failure),
+    );
+}
+
+async fn logs_and_machines(session: &Session, subject: &Subject<'_>, failure: bool) {
+    let mut machines = azure::joined(subject);
+    let owned = session.arm.as_ref().zip(subject.group).zip(subject.objects);
+    let owned = owned.map(|((arm, group), objects)| {
+        attempt(
+            session,
+            subject.folder,
+            "machines",
+            azure::add_owned(arm, group, &objects.name, &mut machines),
+        )
+    });
+    // The streams end first, or they would follow the host pods too.
+    let logs = subject.workload.map(|workload| {
+        attempt(session, subject.folder, "logs", async {
+            workload.logs.finish().await;
+            Ok(())
+        })
+    });
+    tokio::join!(OptionFuture::from(owned), OptionFuture::from(logs));
+    let (all, most) = (machines.len(), session.evidence_machines);
+    if all > most {
+        let note = format!(
+            "evidence was collected from {most} of {all} machines; KUBETRIAL_EVIDENCE_MACHINES sets how many"
+        );
+        subject
+            .folder
+            .write("machines.omitted.txt", format!("{note}\n"));
+        session.bus.notice(note);
     }
-    let _ = subject.group;
-    join_all(
-        collectors
-            .into_iter()
-            .map(|(name, work)| attempt(session, subject.folder, name, work)),
-    )
-    .await;
+    let turns = [(); 2].map(|()| Semaphore::new(MACHINES_AT_ONCE));
+    let (storage, with_logs) = (OnceLock::new(), !session.settings.skip_log_collection);
+    let machines = azure::most_telling(machines, most);
+    let collectors = machines.iter().map(async |machine| {
+        let folder = machine.folder(subject.folder);
+        let from_azure = session
+            .arm
+            .as_ref()
+            .zip(machine.id.as_ref())
+            .map(async |(arm, id)| {
+                let _turn = turns[0].acquire().await;
+                let boot = with_logs.then(|| {
+                    attempt(
+                        session,
+                        &folder,
+                        "boot",
+                        azure::boot_log(session, id, &folder, &storage),
+                    )
+                });
+                let view = attempt(
+                    session,
+                    &folder,
+                    "instance-view",
+                    azure::instance_view(arm, id, &folder),
+                );
+                tokio::join!(view, OptionFuture::from(boot));
+            });
+        let from_host = (failure && with_logs).then_some(async {
+            let _turn = turns[1].acquire().await;
+            hosts::collect(session, subject.workload, machine, &folder).await;
+        });
+        tokio::join!(
+            OptionFuture::from(from_azure),
+            OptionFuture::from(from_host)
+        );
+    });
+    join_all(collectors).await;
 }
 
 /// Runs one collector under the `evidence` timeout. If it fails, `<name>.missing.txt` says why.

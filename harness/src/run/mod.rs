@@ -82,7 +82,10 @@ impl Plan {
             return Ok(Some(Vec::new()));
         }
         let session = Session::open(&self, secrets, stop, false).await?;
-        session.connect().await.map_err(UsageError::new)?;
+        if let Err(error) = session.connect().await {
+            session.close().await;
+            return Err(UsageError::new(error));
+        }
         let provisioning = self.batches.iter().map(async |batch| {
             let cluster = Holding::provision(&session, &batch.flavor).await.1.ok()?;
             Some((

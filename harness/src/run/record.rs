@@ -197,14 +197,13 @@ impl RunRecord {
         self.write(|entry| entry.borrowed_groups.push(group.to_owned()))
     }
 
-    /// Whether a cluster that the run created is kept, or could not be deleted.
-    pub fn has_clusters(&self) -> bool {
-        !self.entry.lock().clusters.is_empty()
+    pub fn entry(&self) -> Entry {
+        self.entry.lock().clone()
     }
 
     /// Leaves a cluster standing, and says how to reach, reuse and delete it.
     pub fn keep(&self, name: &str, kubeconfig: Option<&str>) -> String {
-        let entry = self.entry.lock().clone();
+        let entry = self.entry();
         let quoted = |path: &Path| shell_words::quote(&path.to_string_lossy()).into_owned();
         let mut lines = vec![format!(
             "cluster {name} is kept. It expires at {:.0}; `kubetrial sweep --yes` deletes it after that.",

@@ -19,6 +19,7 @@ use crate::cluster::flavor::{Flavor, Source};
 use crate::error::UsageError;
 use crate::secrets::Secrets;
 use crate::settings::{Settings, parse_duration, spelled};
+use crate::subscription::{Bootstrap, Demands};
 use crate::{Error, Result, collect};
 
 /// As long as the CAPZ suite may run.
@@ -27,9 +28,13 @@ const DEFAULT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(4 * 
 /// Load balancers, scale sets and DNS labels add to a cluster's name, and have limits of their own.
 const LONGEST_CLUSTER_NAME: usize = 36;
 
+/// Each costs several calls to ARM, and after a failure megabytes of logs.
+const EVIDENCE_MACHINES: u32 = 20;
+
 pub(crate) struct Session {
     /// The run's id: its time, and a random suffix.
     pub id: String,
+    pub started: jiff::Timestamp,
     pub settings: Settings,
     pub secrets: Secrets,
     pub artifacts: Folder,
@@ -39,6 +44,12 @@ pub(crate) struct Session {
     /// Absent only for an existing cluster without Azure credentials.
     pub arm: Option<Arm>,
     pub record: RunRecord,
+    /// How many machines of a cluster evidence is collected from.
+    pub evidence_machines: usize,
+    /// How `doctor`'s checks ended.
+    checks: Result,
+    /// Present if the run must make its own management cluster.
+    bootstrap: Option<Bootstrap>,
     management: OnceLock<Management>,
     /// Whether `CLUSTER_NAME` is still to be used. It can name one cluster only.
     name_is_free: AtomicBool,
@@ -53,12 +64,13 @@ impl Session {
         stop: Stop,
         verdicts: bool,
     ) -> Result<Arc<Self>, UsageError> {
-        let settings = plan.settings.clone();
-        let variables = &settings.variables;
+        let mut settings = plan.settings.clone();
+        let variables = &plan.settings.variables;
         variables.disclose_to(&secrets);
+        let started = jiff::Timestamp::now();
         let id = format!(
             "{}-{}",
-            jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"),
+            started.strftime("%Y%m%d-%H%M%S"),
             crate::random_suffix()
         );
         let timeout = plan
@@ -70,11 +82,15 @@ impl Session {
             .batches
             .iter()
             .any(|batch| matches!(batch.flavor.source, Source::Template(_)));
-        let has_credentials = variables.get("AZURE_SUBSCRIPTION_ID").is_some();
+        let demands = provisions.then(|| Demands::of(plan)).transpose()?;
+        let needs_kind = provisions && variables.get("KUBETRIAL_MANAGEMENT_KUBECONFIG").is_none();
+        let has_credentials =
+            !plan.batches.is_empty() && variables.get("AZURE_SUBSCRIPTION_ID").is_some();
         let arm = (provisions || has_credentials)
             .then(|| Arm::new(variables, &settings.timeouts, &secrets))
             .transpose()?;
-
+        let bootstrap = needs_kind.then(|| Bootstrap::new(&settings)).transpose()?;
+        let evidence_machines = variables.count("KUBETRIAL_EVIDENCE_MACHINES")?;
         let record = RunRecord::new(&id, &settings, arm.as_ref(), timeout)?;
 
         let artifacts = Folder::open(settings.artifacts.as_deref(), &id, secrets.clone())?;
@@ -116,7 +132,19 @@ impl Session {
             tokio::spawn(bus.clone().keep_reporting()),
             tokio::spawn(report_stop(bus.clone(), stop.clone(), timeout)),
         ];
+        let checks = async {
+            let Some((demands, arm)) = demands.as_ref().zip(arm.as_ref()) else {
+                return Ok(());
+            };
+            let checkup = demands.examine(arm, &mut settings, &secrets).await;
+            checkup.notices().for_each(|notice| bus.notice(notice));
+            checkup.verdict()
+        };
         Ok(Arc::new(Self {
+            checks: stop.unless_stopped(checks).await,
+            evidence_machines: evidence_machines.unwrap_or(EVIDENCE_MACHINES) as usize,
+            bootstrap,
+            started,
             record,
             name_is_free: AtomicBool::new(plan.batches.len() == 1),
             signatures: plan.signatures.clone(),
@@ -132,19 +160,26 @@ impl Session {
         }))
     }
 
-    /// Connects to the management cluster, which provisioning needs.
+    /// Connects to the management cluster, which provisioning needs, or first creates one.
     pub async fn connect(&self) -> Result {
-        let kubeconfig = self
-            .settings
-            .variables
-            .path("KUBETRIAL_MANAGEMENT_KUBECONFIG")
-            .ok_or_else(|| Error::new("name a management cluster with --management-kubeconfig"))?;
-        let management = self
-            .stop
-            .unless_stopped(Management::connect(&kubeconfig, self))
-            .await?;
-        self.management.get_or_init(|| management);
-        Ok(())
+        self.checks.clone()?;
+        let work = async {
+            let kubeconfig = match &self.bootstrap {
+                Some(bootstrap) => bootstrap.create(self).await?,
+                None => (self
+                    .settings
+                    .variables
+                    .path("KUBETRIAL_MANAGEMENT_KUBECONFIG"))
+                .ok_or_else(|| Error::new("there is no management cluster"))?,
+            };
+            let management = Management::connect(&kubeconfig, self).await?;
+            let management = self.management.get_or_init(|| management);
+            if self.bootstrap.is_some() {
+                Bootstrap::await_controllers(management, &self.settings).await?;
+            }
+            Ok(())
+        };
+        self.stop.unless_stopped(work).await
     }
 
     /// Ends the run and writes its reports.
@@ -155,8 +190,11 @@ impl Session {
             })
             .await;
         }
-        self.record.close();
         self.bus.write_reports().await;
+        if let Some(bootstrap) = &self.bootstrap {
+            bootstrap.remove(self).await;
+        }
+        self.record.close();
         if let Some(message) = self.artifacts.first_error() {
             self.bus.emit(Event::RunFailed {
                 message: message.to_owned(),

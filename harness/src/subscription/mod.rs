@@ -1,8 +1,15 @@
 //! What a run on a real subscription needs around it: checks before, a management cluster, and sweeping after.
 
+mod bootstrap;
+mod doctor;
 mod program;
+mod repository;
 mod sweep;
 mod tagging;
+mod versions;
 
+pub(crate) use bootstrap::Bootstrap;
+pub use doctor::Checkup;
+pub(crate) use doctor::Demands;
 pub use sweep::{Remains, Sweep};
 pub(crate) use tagging::keep_tagged;

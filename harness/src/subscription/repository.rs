@@ -1,0 +1,206 @@
+//! Builds clusterctl's local repository from the config file's `providers`.
+
+use std::path::Path;
+
+use futures::future::try_join_all;
+use kubetrial_model::{text, version};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::program::{self, Program};
+use crate::Result;
+use crate::error::UsageError;
+use crate::http::download;
+use crate::settings::config_file::{Provider, ProviderVersion};
+use crate::settings::{Settings, Wait};
+
+const METADATA: &str = "metadata.yaml";
+
+/// Each type of provider, with its flag of `clusterctl init`. That also prefixes its folder's name.
+const TYPES: [(&str, &str); 7] = [
+    ("CoreProvider", "core"),
+    ("BootstrapProvider", "bootstrap"),
+    ("ControlPlaneProvider", "control-plane"),
+    ("InfrastructureProvider", "infrastructure"),
+    ("IPAMProvider", "ipam"),
+    ("RuntimeExtensionProvider", "runtime-extension"),
+    ("AddonProvider", "addon"),
+];
+
+/// What a run needs beyond clusterctl's own defaults. Where the config has none, the latest release is used.
+const NEEDED: [(&str, &str); 2] = [("infrastructure", "azure"), ("addon", "helm")];
+
+/// The newest version of a provider of the config file.
+pub(super) struct Component<'a> {
+    provider: &'a Provider,
+    version: &'a ProviderVersion,
+    flag: &'static str,
+    source: &'a str,
+    pub needs_kustomize: bool,
+    replacements: Vec<(regex::Regex, &'a str)>,
+}
+
+pub(super) fn components(settings: &Settings) -> Result<Vec<Component<'_>>, UsageError> {
+    let read = |provider| {
+        Component::read(provider).map_err(|cause| {
+            UsageError::new(format!(
+                "the config file's {} {}: {cause}",
+                provider.kind, provider.name
+            ))
+        })
+    };
+    // One without versions only lends its files as flavors.
+    let providers = settings.config.providers.iter();
+    providers
+        .filter(|provider| !provider.versions.is_empty())
+        .map(read)
+        .collect()
+}
+
+impl<'a> Component<'a> {
+    fn read(provider: &'a Provider) -> Result<Self, String> {
+        let known = TYPES.iter().find(|(kind, _)| *kind == provider.kind);
+        let (_, flag) = known.ok_or_else(|| {
+            format!(
+                "its type is none of {}",
+                TYPES.map(|(kind, _)| kind).join(", ")
+            )
+        })?;
+        let newest = provider
+            .newest()
+            .filter(|newest| version::parse(&newest.name).is_some());
+        let version = newest.ok_or("name its versions like v1.2.3")?;
+        let needs_kustomize = match version.source.as_deref() {
+            None | Some("kustomize") => true,
+            Some("url") => false,
+            Some(other) => return Err(format!("the type `{other}` is neither url nor kustomize")),
+        };
+        let replacements = version.replacements.iter().map(|replacement| {
+            let pattern = regex::Regex::new(&replacement.old).map_err(|cause| cause.to_string())?;
+            Ok((pattern, replacement.new.as_str()))
+        });
+        Ok(Self {
+            source: version
+                .value
+                .as_deref()
+                .ok_or("its newest version has no value")?,
+            replacements: replacements.collect::<Result<_, String>>()?,
+            provider,
+            version,
+            flag,
+            needs_kustomize,
+        })
+    }
+
+    /// Returns its entry for clusterctl's config file.
+    async fn write(
+        &self,
+        root: &Path,
+        settings: &Settings,
+        kustomize: Option<&Program>,
+    ) -> Result<Value> {
+        let Provider { name, kind, .. } = self.provider;
+        let label = match self.flag {
+            "core" => name.clone(),
+            flag => format!("{flag}-{name}"),
+        };
+        let harmless = crate::artifacts::file_name;
+        let folder = root
+            .join(harmless(&label))
+            .join(self.version.name.replace(['/', '\\'], "_"));
+        std::fs::create_dir_all(&folder)?;
+        let mut manifest = self.manifest(settings, kustomize).await?;
+        for (pattern, new) in &self.replacements {
+            manifest = pattern.replace_all(&manifest, *new).into_owned();
+        }
+        let components = folder.join("components.yaml");
+        std::fs::write(&components, manifest)?;
+        std::fs::write(folder.join(METADATA), self.implied_metadata().to_string())?;
+        for file in self.provider.newest_files() {
+            let source = settings.config.dir.join(&file.source_path);
+            // `clusterctl init` reads no template, and CAPZ generates some of its own only on demand.
+            if file.target() == METADATA || source.exists() {
+                std::fs::write(folder.join(harmless(file.target())), text::read(source)?)?;
+            }
+        }
+        Ok(json!({"name": name, "type": kind, "url": components}))
+    }
+
+    /// For a provider whose files bring none.
+    fn implied_metadata(&self) -> Value {
+        let contract = self.version.contract.as_deref().unwrap_or("v1beta1");
+        let series = version::parse(&self.version.name).map(
+            |release| json!({"major": release.major, "minor": release.minor, "contract": contract}),
+        );
+        json!({"apiVersion": "clusterctl.cluster.x-k8s.io/v1alpha3", "kind": "Metadata", "releaseSeries": [series]})
+    }
+
+    async fn manifest(&self, settings: &Settings, kustomize: Option<&Program>) -> Result<String> {
+        let path = settings
+            .config
+            .dir
+            .join(self.source.strip_prefix("file://").unwrap_or(self.source));
+        if let Some(program) = kustomize.filter(|_| self.needs_kustomize) {
+            let verb = if program.name == "kubectl" {
+                "kustomize"
+            } else {
+                "build"
+            };
+            return program::run(program.command().arg(verb).arg(path), None).await;
+        }
+        match Url::parse(self.source) {
+            Ok(url) if url.scheme().starts_with("http") => {
+                let client = crate::http::client(&url, &settings.variables)?;
+                let bytes = download(&client, &url, settings.timeouts.of(Wait::Api))
+                    .await
+                    .map_err(|error| error.context(url))?;
+                Ok(String::from_utf8(bytes.into())?)
+            }
+            _ => Ok(text::read(path)?),
+        }
+    }
+}
+
+/// Builds the repository in `root`, and returns the flags with which `clusterctl init` installs from it.
+pub(super) async fn build(
+    root: &Path,
+    settings: &Settings,
+    kustomize: Option<&Program>,
+) -> Result<Vec<String>> {
+    let components = components(settings)?;
+    let entries = components.iter().map(async |component| {
+        let entry = component.write(root, settings, kustomize).await;
+        entry.map_err(|error| {
+            error.context(format!(
+                "{} provider {}",
+                component.flag, component.provider.name
+            ))
+        })
+    });
+    let config = json!({"providers": try_join_all(entries).await?, "overridesFolder": root.join("overrides")});
+    let file = root.join("clusterctl-config.yaml");
+    std::fs::create_dir_all(root)?;
+    std::fs::write(&file, kubetrial_model::yaml::to_string(&config)?)?;
+    let mut flags = vec!["--config".to_owned(), file.display().to_string()];
+    for Component {
+        flag,
+        provider,
+        version,
+        ..
+    } in &components
+    {
+        flags.extend([
+            format!("--{flag}"),
+            format!("{}:{}", provider.name, version.name),
+        ]);
+    }
+    for (flag, name) in NEEDED {
+        if !components
+            .iter()
+            .any(|component| component.flag == flag && component.provider.name == name)
+        {
+            flags.extend([format!("--{flag}"), name.to_owned()]);
+        }
+    }
+    Ok(flags)
+}
