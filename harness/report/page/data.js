@@ -20,8 +20,23 @@ const files = data.files.map((file) => {
     text,
     missingBefore: number - 1 - (file.lines[index - 1]?.[0] ?? 0),
   }));
+  joinEntries(lines);
   return { ...file, owner, lines, label: labelOf(path, file.kind) };
 });
+
+/** Gives each line the `entry` that it is part of: a multi-line error may name its object anywhere. */
+function joinEntries(lines) {
+  const STARTS_ENTRY = /^([IWEF]\d{4} |\{"|\d{4}-|time="|\w{3} [ \d]\d )/;
+  let entry;
+  for (const line of lines) {
+    if (entry && line.time !== null && line.time === entry.first.time && !line.missingBefore && !STARTS_ENTRY.test(line.text)) {
+      entry.text += ` ${line.text.trim()}`;
+    } else {
+      entry = { first: line, text: line.text };
+    }
+    line.entry = entry;
+  }
+}
 
 function labelOf(path, kind) {
   const name = path.at(-1).replace(/\.log$/, "");
@@ -47,7 +62,9 @@ function attemptOf({ cluster, namespace, started, ended, steps, skipped_checks, 
     armReads: arm_reads,
     steps: steps.map(({ text }, index) => {
       const [from, to] = [times[index], times[index + 1]];
-      return { text, from, to, failed: from <= failedAt && (failedAt < to || index === steps.length - 1) };
+      // A cluster's steps are stages that it reached, so none of them failed.
+      const failed = Boolean(namespace) && from <= failedAt && (failedAt < to || index === steps.length - 1);
+      return { text, from, to, failed };
     }),
   };
 }
@@ -89,7 +106,15 @@ function filesOf(attempt) {
 }
 
 function within(line, { from, to }) {
-  return line.time === null || (line.time >= from && line.earliest <= to);
+  return line.time !== null && line.time >= from && line.earliest <= to;
+}
+
+/** A line without its time and the other boilerplate at its start. */
+function gist(text, withObject) {
+  const event = /^\S+Z +(?:Normal|Warning) +(\S+) +([^/ ]*)\/[^/ ]*\/(\S*) +x\d+ +(.*)/s.exec(text);
+  if (!event) return text.replace(/^[IWEF]\d{4} \S+ +\d+ |^\d{4}-\S+Z +/, "");
+  const [, reason, kind, name, message] = event;
+  return withObject ? `${reason}  ${kind} ${name}  ${message}` : message;
 }
 
 /** Says of a line whether it is the attempt's `own`, `foreign` to it, or `shared` by all. */
@@ -99,7 +124,7 @@ function ownership(attempt) {
     .flatMap((subject) => subject.attempts)
     .filter((other) => other.cluster === attempt.cluster && other.namespace && other !== attempt)
     .map((other) => other.namespace);
-  return (file, { text }) => {
+  return (file, { entry: { text } }) => {
     if (file.owner === null) return text.includes(attempt.cluster) ? "own" : "foreign";
     if (!attempt.namespace) return "shared";
     if (text.includes(attempt.namespace)) return "own";

@@ -47,7 +47,7 @@ function findingView(finding, view) {
 
 function evidenceView({ file, line, text }, view) {
   const href = fragmentOf({ ...view, step: null, file, line });
-  return h("div.evidence", null, h("a", { href, title: file }, `${file.split("/").at(-1)}:${line}`), " ", h("code", null, text));
+  return h("div.evidence", null, h("a", { href, title: file }, `${file.split("/").at(-1)}:${line}`), " ", h("code", { title: plain(text) }, gist(text, false)));
 }
 
 function pathView({ hops }) {
@@ -75,7 +75,7 @@ function failureView(failure, explained) {
     { "aria-label": "Failure" },
     facts(
       ["Expected", failure.expected],
-      ["Last seen", failure.last_seen && h("pre", null, failure.last_seen)],
+      ["Last seen", failure.last_seen && h("pre.brief", null, failure.last_seen)],
       ["Error", explained ? disclosure(h("code", null, failure.message.split("\n")[0]), whole) : whole()],
       ["State", state.length && h("span.links", null, state.map((file) => rawLink(file.path, file.path.split("/").at(-1))))],
     ),

@@ -9,7 +9,7 @@ function logsView(view) {
   const cited = findingsOf(view.subject, attempt).flatMap((finding) => finding.evidence);
   const wanted = view.file && (files.find((file) => file.path === view.file) ?? { path: view.file, label: view.file, kind: "state", lines: [] });
   const excerpt = (file) => {
-    const narrowed = attempt && file.kind !== "state" ? file.lines.filter((line) => within(line, step ?? attempt)) : file.lines;
+    const narrowed = attempt && file.kind !== "state" && file.lines.some((line) => line.time !== null) ? file.lines.filter((line) => within(line, step ?? attempt)) : file.lines;
     const whole = file === wanted && view.line > 0 && !narrowed.some((line) => line.number === view.line);
     const numbers = new Set(cited.filter((evidence) => evidence.file === file.path).map((evidence) => evidence.line));
     const lines = (whole ? file.lines : narrowed).map((line) => ({ ...line, cited: numbers.has(line.number), own: owner(file, line) === "own" }));
@@ -45,7 +45,7 @@ function logsView(view) {
 
 function whyNoLines({ attempt }) {
   if (data.logs === "linked") return "The page of an unfinished run only links to the logs. “kubetrial report” on this folder puts them in.";
-  return attempt.failures.length ? "This page holds no line from that time." : "No error was logged in that time. Other lines are kept only for failures.";
+  return attempt.failures.length ? "This page holds no line from that time." : "This page holds no error from that time. Other lines are kept only for failures.";
 }
 
 function rawFilesView(listed) {
@@ -63,7 +63,7 @@ function excerptsView(view, excerpts, { file, lines, whole }, cited) {
       other.file.label,
       h("b", null, String(matches(other.lines).length)),
     );
-  const rows = needle ? matches(lines).map((line) => ({ line })) : folded(lines, view.line);
+  const rows = needle ? matches(lines).map((line) => ({ line })) : folded(lines, view.line, logSettings.fold && file.kind === "log");
   const lineRow = (line) => lineView(view, file, line, needle);
   const render = ({ line, noise, missing }) => {
     if (line) return lineRow(line);
@@ -78,7 +78,7 @@ function excerptsView(view, excerpts, { file, lines, whole }, cited) {
     h(
       "div.lines.scroller",
       { tabindex: 0, role: "group", "aria-label": file.label },
-      rows.length ? paged(rows, render, rows.findIndex((row) => row.line?.number === view.line)) : h("div.gap", null, needle ? "No line here matches." : "No lines."),
+      rows.length ? paged(rows, render, rows.findIndex(({ line }) => (view.line ? line?.number === view.line : line?.cited || line?.level === "error"))) : h("div.gap", null, needle ? "No line here matches." : "No lines."),
     ),
     h(
       "p.quiet.extent",
@@ -93,10 +93,10 @@ function excerptsView(view, excerpts, { file, lines, whole }, cited) {
 }
 
 /** Rows for `lines`: each a `line`, a run of `noise`, or a count of `missing` lines. */
-function folded(lines, target) {
-  const [SHORTEST_FOLD, CONTEXT] = [4, 5];
-  const notable = (line) => line.own || line.cited || line.level !== "info" || Math.abs(line.number - target) <= CONTEXT;
-  const folding = logSettings.fold && lines.some(notable);
+function folded(lines, target, fold) {
+  const [SHORTEST_FOLD, CONTEXT] = [2, 5];
+  const notable = (line) => line.own || line.cited || line.entry.first.level === "error" || Math.abs(line.number - target) <= CONTEXT;
+  const folding = fold && lines.some(notable);
   const rows = [];
   let noise = [];
   const endRun = () => {

@@ -105,6 +105,7 @@ function show() {
   }
   [...detail.querySelectorAll("[data-focus]")].find((element) => element.dataset.focus === focused)?.focus({ preventScroll: true });
   reveal(detail.querySelector(".happening.failed"), true);
+  reveal(detail.querySelector(".line.cited, .line.error"), true);
   showLine();
 }
 

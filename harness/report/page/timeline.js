@@ -11,8 +11,12 @@ function timelineView(view) {
   const all = filesOf(attempt)
     .filter((file) => file.kind in LANES)
     .flatMap((file) => {
-      const shown = (line) => line.time !== null && within(line, attempt) && (file.kind !== "log" || (line.level === "error" && !/^\s/.test(line.text)));
-      return file.lines.filter(shown).map((line) => ({ file, line, time: line.time, foreign: owner(file, line) === "foreign" }));
+      const shown = (line) => within(line, attempt) && (file.kind !== "log" || (line.level === "error" && line.entry.first === line));
+      const lines = file.lines.filter(shown);
+      // A warning in the second of the failure came before it, and so did the events before that warning.
+      const last = lines.findLastIndex((line) => line.level === "warning" && line.earliest <= attempt.failedAt);
+      const time = (line, index) => (index <= last ? Math.min(line.time, attempt.failedAt) : line.time);
+      return lines.map((line, index) => ({ file, line, time: time(line, index), foreign: owner(file, line) === "foreign" }));
     });
   const foreign = all.filter((item) => item.foreign).length;
   const body = h("div");
@@ -34,7 +38,7 @@ function timelineView(view) {
       h("h3", null, "Timeline"),
       h("span.quiet", null, `${clock(attempt.from, false)} to ${clock(attempt.to, false)} UTC. `, !step && "Choose a step to narrow the timeline and the logs."),
       step && h("a", { href: fragmentOf({ ...view, step: null, line: null }), "data-focus": "whole" }, "Show all steps"),
-      foreign && h("label", null, h("input", { type: "checkbox", checked: withNeighbours, onchange: toggle }), ` ${foreign} of others`),
+      foreign && h("label", null, h("input", { type: "checkbox", checked: withNeighbours, onchange: toggle }), ` ${foreign} from other ${attempt.namespace ? "tests" : "clusters"}`),
     ),
     body,
   );
@@ -56,13 +60,15 @@ function chartView(view, items) {
   };
   const lane = ([kind, [name]]) => {
     const own = items.filter((item) => item.file.kind === kind);
+    const sources = filesOf(attempt).filter((file) => file.kind === kind);
+    const caveat = !sources.length ? " (not collected)" : sources.some((file) => file.cut || file.unread) && " (in part)";
     // One mark for each place and level, however many lines fall there.
     const marks = new Map(own.map(({ time, line }) => [`${Math.round(percent(time) * 3)} ${line.level}`, [time, line.level]]));
     return h(
       "div.row.lane",
       null,
-      h("span.label", null, name),
-      h("span.amount", null, String(own.length)),
+      h("span.label", null, name, caveat),
+      h("span.amount", null, sources.length && String(own.length)),
       h(
         "span.track",
         null,
@@ -74,21 +80,12 @@ function chartView(view, items) {
   return h("div.chart", null, attempt.steps.map(stepRow), data.logs === "embedded" && Object.entries(LANES).map(lane));
 }
 
-/** A line without the time and the other boilerplate at its start. */
-function gist({ file, line }) {
-  if (file.kind === "log") return line.text.replace(/^[EF]\d{4} \S+ +\d+ /, "");
-  const fields = line.text.split("  ");
-  if (file.kind === "arm" || fields.length < 6) return fields.slice(fields.length > 1 ? 1 : 0).join("  ");
-  const [, , reason, object, , ...message] = fields;
-  return `${reason}  ${object.replace(/\/.*\//, " ")}  ${message.join("  ")}`;
-}
-
 function happeningsView(view, items) {
   const steps = (view.step ? [view.step] : view.attempt.steps).map((step) => ({ step, time: step.from }));
   const ordered = [...steps, ...items.filter((item) => within(item.line, view.step ?? view.attempt))].sort((a, b) => a.time - b.time);
   const [rows, inStep] = [[], new Map()];
   for (const item of ordered) {
-    const text = item.step?.text ?? gist(item);
+    const text = item.step?.text ?? gist(item.line.entry.text.slice(0, 1000), true);
     if (item.step) inStep.clear();
     if (inStep.has(text)) inStep.get(text).count += 1;
     else rows.push(inStep.set(text, { ...item, text, count: 1 }).get(text));

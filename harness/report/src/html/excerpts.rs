@@ -108,7 +108,7 @@ struct Chooser<'a> {
     slices: Slices<'a>,
     stamps: Stamps,
     /// The pool's group for each worth: first outside all slices, then in each.
-    groups: Vec<[Option<usize>; 3]>,
+    groups: Vec<[Option<usize>; 4]>,
     pool: &'a mut Pool,
 }
 
@@ -122,21 +122,23 @@ impl Chooser<'_> {
             return;
         } else {
             match time.and_then(|time| self.slices.place(time, line)) {
-                Some((slice, own)) if own || on_timeline => (slice + 1, Worth::Notable),
-                Some((slice, _)) => (slice + 1, Worth::Ordinary),
-                None if on_timeline => (0, Worth::Notable),
+                Some((slice, _)) if on_timeline => (slice + 1, Worth::Timeline),
+                Some((slice, true)) => (slice + 1, Worth::Own),
+                Some((slice, false)) => (slice + 1, Worth::Ordinary),
+                None if on_timeline => (0, Worth::Timeline),
                 // A boot log has no times, and may be all that a failed machine leaves.
                 None if time.is_none() && !self.slices.is_empty() => (0, Worth::Ordinary),
                 None => return,
             }
         };
         if self.groups.len() <= row {
-            self.groups.resize(row + 1, [None; 3]);
+            self.groups.resize(row + 1, [None; 4]);
         }
-        let [ordinary, notable, cited] = &mut self.groups[row];
+        let [ordinary, own, timeline, cited] = &mut self.groups[row];
         let group = match worth {
             Worth::Ordinary => ordinary,
-            Worth::Notable => notable,
+            Worth::Own => own,
+            Worth::Timeline => timeline,
             Worth::Cited => cited,
         };
         let group = *group.get_or_insert_with(|| self.pool.group(self.file, worth));

@@ -24,8 +24,10 @@ pub(super) struct Place {
 pub(super) enum Worth {
     /// Any line in a failure's time.
     Ordinary = 1,
-    /// An error, an event, an ARM operation, or a line that names a failed test.
-    Notable = 8,
+    /// A line that names a failed test or cluster.
+    Own = 6,
+    /// An error, an event or an ARM operation.
+    Timeline = 12,
     /// A line that a finding cites, and its neighbours.
     Cited = 64,
 }
