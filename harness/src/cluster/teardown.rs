@@ -12,8 +12,13 @@ use crate::{Error, Result, collect, ensure};
 
 impl Holding {
     /// Ends the run's hold on the cluster. After a `failure`, the machines' own logs are collected too.
-    pub async fn release(mut self, failure: bool) {
+    pub async fn release(self, failure: bool) {
         self.collect(failure).await;
+        self.discard().await;
+    }
+
+    /// Releases the cluster with no more evidence than what was streamed.
+    pub async fn discard(mut self) {
         // Its watches would only knock on a closing door.
         self.workload = None;
         let session = self.session.clone();
@@ -33,6 +38,7 @@ impl Holding {
     }
 
     pub(super) async fn collect(&self, failure: bool) {
+        self.progress("collecting evidence");
         let subject = collect::Subject {
             folder: &self.folder,
             workload: self.workload.as_deref(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubetrial_report::{EVENTS_FILE, Event, RESULTS_FILE, Record, Results};
+use kubetrial_report::{EVENTS_FILE, Event, PlannedTest, RESULTS_FILE, Record, Results};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -83,6 +83,37 @@ impl Bus {
         });
     }
 
+    /// Shows progress that is not worth keeping.
+    pub fn say(&self, text: &str) {
+        let text = self.0.secrets.redact_str(text);
+        let sinks = self.0.sinks.lock();
+        sinks.console.progress(jiff::Timestamp::now(), &text);
+    }
+
+    /// Adds a test that the run has come upon. The first event lists the tests, so the stream is written anew.
+    pub fn add_test(&self, test: PlannedTest) {
+        let (artifacts, mut sinks) = (&self.0.artifacts, self.0.sinks.lock());
+        let path = artifacts.root().join(EVENTS_FILE);
+        let Some(events) = artifacts.noting(&path, std::fs::read_to_string(&path)) else {
+            return;
+        };
+        let draft = format!("{EVENTS_FILE}.new");
+        let (mut file, mut results) = (artifacts.create(&draft), Results::default());
+        let records = events.lines().map(serde_json::from_str::<Record>);
+        for mut record in records.flatten() {
+            if let Event::RunStarted { tests, .. } = &mut record.event {
+                tests.push(PlannedTest {
+                    name: test.name.clone(),
+                    rerun: self.0.secrets.redact_str(&test.rerun),
+                });
+            }
+            results.apply(&record);
+            file.write_redacted(format!("{}\n", serde_json::json!(record)).as_bytes());
+        }
+        artifacts.rename(&draft, EVENTS_FILE);
+        (sinks.file, sinks.results) = (file, results);
+    }
+
     pub fn results(&self) -> Results {
         self.0.sinks.lock().results.clone()
     }
@@ -110,7 +141,7 @@ impl Bus {
             let (_turn, artifacts) = (bus.0.writing.lock(), &bus.0.artifacts);
             artifacts.noting(
                 &artifacts.root().join(RESULTS_FILE),
-                kubetrial_report::write_summaries(artifacts.root(), &bus.results()),
+                kubetrial_report::write_reports(artifacts.root(), &bus.results()),
             );
         };
         if let Err(cause) = tokio::task::spawn_blocking(write).await {

@@ -308,7 +308,7 @@ impl Console {
         });
     }
 
-    fn progress(&self, time: Timestamp, text: &str) {
+    pub fn progress(&self, time: Timestamp, text: &str) {
         self.above_live_display(|| {
             drop(writeln!(
                 std::io::stderr(),

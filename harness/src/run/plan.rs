@@ -64,21 +64,25 @@ impl Plan {
             return Err(UsageError::new("--test-threads must be at least 1"));
         }
         // On a subscription, what is not asked for costs money.
-        let frugal =
-            !settings.variables.flag("KUBETRIAL_RUN_EVERYTHING")? && libtest.filter.is_none();
+        let frugal = !settings.variables.flag("KUBETRIAL_RUN_EVERYTHING")?;
+        let filter = libtest.filter.as_deref();
+        let names_flavor = suite.flavors.iter().any(|(name, _)| filter.and_then(|filter| filter.split("::").next()) == Some(name));
         let patterns = (
             pattern(&settings.variables, "GINKGO_FOCUS")?,
             pattern(&settings.variables, "GINKGO_SKIP")?,
         );
-        let only_basic =
-            frugal && patterns.0.is_none() && suite.specs.iter().any(|spec| spec.basic);
-        check_names(&suite.specs)?;
+        let mut specs = Vec::new();
+        for file in &args.specs {
+            specs.extend(crate::scenario::read(file)?);
+        }
+        let specs = if args.specs.is_empty() { &suite.specs } else { &specs };
+        check_names(specs)?;
+        let only_basic = frugal && filter.is_none() && patterns.0.is_none() && specs.iter().any(|spec| spec.basic);
         let (mut batches, mut filtered_out) = (Vec::new(), 0);
-        for flavor in flavors(&settings, suite, frugal && patterns.0.is_none())? {
+        for flavor in flavors(&settings, suite, frugal && !names_flavor)? {
             let topology = topology_of(&flavor, &settings.variables)?;
             let shown = topology.as_ref().filter(|topology| !topology.from_class);
-            let fitting = suite
-                .specs
+            let fitting = specs
                 .iter()
                 .filter(|spec| shown.is_none_or(|topology| spec.unmet_by(topology).is_none()));
             let mut tests: Vec<Test> = fitting
@@ -210,6 +214,16 @@ impl Plan {
 
     /// The command that runs one test of `batch` alone.
     pub(crate) fn rerun_command(&self, batch: &Batch, test: &Test) -> String {
+        self.rerun_command_with(batch, test, &self.args.specs)
+    }
+
+    /// The same for a test from one of the files `specs`.
+    pub(crate) fn rerun_command_with(
+        &self,
+        batch: &Batch,
+        test: &Test,
+        specs: &[std::path::PathBuf],
+    ) -> String {
         let path_flag = |flag: &str, path: &Path| [flag.to_owned(), path.display().to_string()];
         let clusters = &self.settings.clusters;
         let mut words = [&self.settings.target.flags[..], &batch.flavor.flags].concat();
@@ -231,12 +245,7 @@ impl Plan {
                 .iter()
                 .flat_map(|version| ["--kubernetes-version".into(), version.clone()]),
         );
-        words.extend(
-            self.args
-                .specs
-                .iter()
-                .flat_map(|path| path_flag("--spec", path)),
-        );
+        words.extend(specs.iter().flat_map(|path| path_flag("--spec", path)));
         words.extend(self.args.strict.then(|| "--strict".into()));
         words.extend(["--exact".into(), test.name.clone()]);
         format!(

@@ -1,0 +1,153 @@
+//! Keeps fresh clusters coming, since most failures spoil one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kubetrial_model::json::JsonExt;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
+
+use crate::cluster::flavor::Flavor;
+use crate::cluster::{Cluster, Holding};
+use crate::run::Session;
+
+/// The most clusters that stand ready or are on their way, whatever `--max-clusters` allows.
+const AHEAD: usize = 2;
+
+/// How many there are of each type of resource, and of each backend pool's members.
+type Outline = BTreeMap<String, usize>;
+
+/// A cluster that must be [given back](Supply::give_back).
+pub(super) struct Lease {
+    pub cluster: Arc<Cluster>,
+    pub is_used: bool,
+    /// Only then is all its evidence worth collecting.
+    pub shows_a_finding: bool,
+    at_first: Option<Outline>,
+    holding: Holding,
+    _place: OwnedSemaphorePermit,
+}
+
+pub(super) struct Supply {
+    ready: mpsc::Receiver<Option<Lease>>,
+    places: Arc<Semaphore>,
+    tasks: TaskTracker,
+}
+
+impl Supply {
+    pub fn start(session: &Arc<Session>, flavor: &Flavor) -> Self {
+        let (sender, ready) = mpsc::channel(AHEAD);
+        let (places, tasks) = (
+            Arc::new(Semaphore::new(session.settings.max_clusters)),
+            TaskTracker::new(),
+        );
+        let (session, flavor, free, spawner) = (
+            session.clone(),
+            flavor.clone(),
+            places.clone(),
+            tasks.clone(),
+        );
+        tasks.spawn(async move {
+            while let Ok(slot) = sender.clone().reserve_owned().await
+                && let Ok(place) = free.clone().acquire_owned().await
+                && session.stop.reason().is_none()
+            {
+                let (session, flavor) = (session.clone(), flavor.clone());
+                spawner.spawn(
+                    async move { drop(slot.send(provision(&session, &flavor, place).await)) },
+                );
+            }
+        });
+        Self {
+            ready,
+            places,
+            tasks,
+        }
+    }
+
+    /// Nothing if the run is stopping, or a cluster did not come up, which is on the record by then.
+    pub async fn fresh(&mut self) -> Option<Lease> {
+        self.ready.recv().await.flatten()
+    }
+
+    pub fn give_back(&self, lease: Lease) {
+        self.tasks.spawn(async move {
+            let Lease {
+                cluster,
+                holding,
+                _place,
+                shows_a_finding,
+                ..
+            } = lease;
+            drop(cluster);
+            if shows_a_finding {
+                holding.release(false).await
+            } else {
+                holding.discard().await
+            }
+        });
+    }
+
+    /// Provisions no more, and waits until `last` and every other cluster is gone.
+    pub async fn close(mut self, last: Option<Lease>) {
+        self.places.close();
+        last.into_iter().for_each(|lease| self.give_back(lease));
+        self.ready.close();
+        while let Some(lease) = self.ready.recv().await {
+            lease.into_iter().for_each(|lease| self.give_back(lease));
+        }
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}
+
+impl Lease {
+    /// Whether ARM shows no trace of what ran on it. The provider's memory may hold some all the same.
+    pub async fn is_clean(&self, session: &Session) -> bool {
+        self.cluster.spoiled_by.get().is_none()
+            && self.at_first.is_some()
+            && outline(session, &self.cluster).await == self.at_first
+    }
+}
+
+async fn provision(
+    session: &Arc<Session>,
+    flavor: &Flavor,
+    place: OwnedSemaphorePermit,
+) -> Option<Lease> {
+    match Holding::provision(session, flavor).await {
+        (holding, Ok(cluster)) => Some(Lease {
+            at_first: outline(session, &cluster).await,
+            is_used: false,
+            shows_a_finding: false,
+            cluster,
+            holding,
+            _place: place,
+        }),
+        (holding, Err(_)) => {
+            holding.release(false).await;
+            None
+        }
+    }
+}
+
+async fn outline(session: &Session, cluster: &Cluster) -> Option<Outline> {
+    let arm = cluster
+        .group
+        .as_ref()?
+        .read(session.arm.as_ref()?, Instant::now())
+        .await
+        .ok()?;
+    let mut outline = Outline::new();
+    for (id, resource) in arm.resources() {
+        *outline.entry(id.kind()).or_default() += 1;
+        let pools = resource
+            .items("/properties/backendAddressPools")
+            .iter()
+            .filter_map(|pool| pool.arm_id("/id"));
+        outline
+            .extend(pools.map(|pool| (pool.short().to_lowercase(), arm.pool_members(&pool).len())));
+    }
+    Some(outline)
+}
