@@ -40,11 +40,11 @@ function joinEntries(lines) {
 
 function labelOf(path, kind) {
   const name = path.at(-1).replace(/\.log$/, "");
-  if (kind === "arm") return `ARM activity of ${name}`;
+  if (kind === "arm") return name === path[1] ? "ARM activity" : `ARM activity of ${name}`;
   if (kind === "events") return path[1] === "bootstrap" ? "management events" : "events";
   if (kind === "state") return path.slice(-2).join("/");
   if (path[1] === "bootstrap") return `${path[3]}/${name}`;
-  return path[2] === "kube-system" ? name : `${path.at(-2)}/${name}`;
+  return path[2] === "kube-system" ? name : `${path.at(-2).replace(`${path[1]}-`, "")}/${name}`;
 }
 
 function attemptOf({ cluster, namespace, started, ended, steps, skipped_checks, arm_reads }, failures) {

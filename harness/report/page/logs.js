@@ -9,15 +9,17 @@ function logsView(view) {
   const cited = findingsOf(view.subject, attempt).flatMap((finding) => finding.evidence);
   const wanted = view.file && (files.find((file) => file.path === view.file) ?? { path: view.file, label: view.file, kind: "state", lines: [] });
   const excerpt = (file) => {
-    const narrowed = attempt && file.kind !== "state" && file.lines.some((line) => line.time !== null) ? file.lines.filter((line) => within(line, step ?? attempt)) : file.lines;
+    // A log without times, as of a boot, belongs to the cluster and to none of its tests.
+    const timeless = file.kind === "state" || file.lines.every((line) => line.time === null);
+    const narrowed = attempt && !timeless ? file.lines.filter((line) => within(line, step ?? attempt)) : file === wanted || view.subject.cluster ? file.lines : [];
     const whole = file === wanted && view.line > 0 && !narrowed.some((line) => line.number === view.line);
     const numbers = new Set(cited.filter((evidence) => evidence.file === file.path).map((evidence) => evidence.line));
-    const lines = (whole ? file.lines : narrowed).map((line) => ({ ...line, cited: numbers.has(line.number), own: owner(file, line) === "own" }));
+    const lines = (whole ? file.lines : narrowed).map((line) => ({ ...line, cited: numbers.has(line.number), owner: owner(file, line) }));
     return { file, lines, whole };
   };
   const candidates = new Set([...filesOf(attempt).filter((file) => attempt && file.kind !== "state"), wanted].filter(Boolean));
   const excerpts = [...candidates].map(excerpt).filter(({ file, lines }) => lines.length || file === wanted);
-  const interest = ({ file, lines }) => (file.kind === "log" ? 1 + lines.filter((line) => line.own).length + 100 * lines.filter((line) => line.cited).length : 0);
+  const interest = ({ file, lines }) => (file.kind === "log" ? 1 + lines.filter((line) => line.owner === "own").length + 100 * lines.filter((line) => line.cited).length : 0);
   const current = excerpts.find(({ file }) => file === wanted) ?? excerpts.toSorted((a, b) => interest(b) - interest(a))[0];
   const body = h("div");
   const draw = () => fill(body, current ? excerptsView(view, excerpts, current, cited) : h("p.quiet", null, whyNoLines(view)));
@@ -78,7 +80,7 @@ function excerptsView(view, excerpts, { file, lines, whole }, cited) {
     h(
       "div.lines.scroller",
       { tabindex: 0, role: "group", "aria-label": file.label },
-      rows.length ? paged(rows, render, rows.findIndex(({ line }) => (view.line ? line?.number === view.line : line?.cited || line?.level === "error"))) : h("div.gap", null, needle ? "No line here matches." : "No lines."),
+      rows.length ? paged(rows, render, rows.findIndex(({ line }) => (view.line ? line?.number === view.line : line && (line.cited || isRelevantError(line))))) : h("div.gap", null, needle ? "No line here matches." : "No lines."),
     ),
     h(
       "p.quiet.extent",
@@ -92,10 +94,14 @@ function excerptsView(view, excerpts, { file, lines, whole }, cited) {
   ];
 }
 
+function isRelevantError(line) {
+  return line.entry.first.level === "error" && line.owner !== "foreign";
+}
+
 /** Rows for `lines`: each a `line`, a run of `noise`, or a count of `missing` lines. */
 function folded(lines, target, fold) {
   const [SHORTEST_FOLD, CONTEXT] = [2, 5];
-  const notable = (line) => line.own || line.cited || line.entry.first.level === "error" || Math.abs(line.number - target) <= CONTEXT;
+  const notable = (line) => line.owner === "own" || line.cited || isRelevantError(line) || Math.abs(line.number - target) <= CONTEXT;
   const folding = fold && lines.some(notable);
   const rows = [];
   let noise = [];
