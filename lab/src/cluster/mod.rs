@@ -56,7 +56,7 @@ impl Cluster {
     pub async fn start(
         lab: &Context,
         endpoint: &str,
-        config: &ClusterConfiguration,
+        config: &mut ClusterConfiguration,
         first: &Member,
         tasks: Tasks,
     ) -> anyhow::Result<Arc<Self>> {
@@ -67,6 +67,14 @@ impl Cluster {
             lab.notices.extend([format!(
                 "the template asks for Kubernetes {wanted}; the lab runs v{release}"
             )]);
+        }
+        for (component, flags) in [
+            ("kube-apiserver", &mut config.api_server),
+            ("kube-controller-manager", &mut config.controller_manager),
+            ("kube-scheduler", &mut config.scheduler),
+        ] {
+            lab.notices
+                .extend(runtime.drop_unknown_gates(component, flags).await?);
         }
         let folder = TempDir::with_prefix_in("cluster-", &runtime.launcher.folder)?;
         let host = endpoint.rsplit_once(':').map_or(endpoint, |(host, _)| host);

@@ -7,7 +7,7 @@ use kubetrial_model::version::Version;
 /// A template's `extraArgs` for one component.
 pub type ExtraArgs = BTreeMap<String, String>;
 
-const GATES: &str = "feature-gates";
+pub const GATES: &str = "feature-gates";
 
 /// The template's flags that are passed on. Others could open a port, name a file that only a VM
 /// has, or call out.
@@ -24,6 +24,21 @@ fn is_passed_on(flag: &str) -> bool {
         "vmodule",
     ];
     NAMES.contains(&flag) || flag.starts_with("node-cidr-mask-size")
+}
+
+/// The settings in `gates` that a component's `help` lists, and the others.
+pub fn split_gates<'a>(gates: &'a str, help: &str) -> (Vec<&'a str>, Vec<&'a str>) {
+    let listed = help
+        .split_whitespace()
+        .filter_map(|word| word.strip_suffix("=true|false"));
+    let listed: Vec<&str> = listed
+        .map(|name| name.trim_start_matches("kube:"))
+        .collect();
+    let gates = gates.split(',').map(str::trim);
+    gates.partition(|gate| {
+        gate.split_once('=')
+            .is_some_and(|(name, _)| listed.contains(&name))
+    })
 }
 
 pub struct Flags {
@@ -92,6 +107,15 @@ impl Flags {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn gates_that_a_release_has_dropped_are_told_apart() {
+        let help = "Options are:\n  kube:New=true|false (BETA)\n  Newer=true|false (ALPHA)";
+        assert_eq!(
+            split_gates("New=true,Old=true, Newer=false", help),
+            (vec!["New=true", "Newer=false"], vec!["Old=true"])
+        );
+    }
 
     #[test]
     fn a_template_cannot_open_a_port_and_is_told_so() {

@@ -75,7 +75,7 @@ impl Hypervisor {
         }
         let bootstrap = Bootstrap::parse(&machine.custom_data);
         let console = console::boot(&machine, bootstrap.as_ref().ok());
-        let bootstrap = match bootstrap {
+        let mut bootstrap = match bootstrap {
             Ok(bootstrap) => bootstrap,
             Err(error) => {
                 self.report(&machine, &console, Err(format!("{error:#}")));
@@ -94,7 +94,7 @@ impl Hypervisor {
             console::finished(&console, &Ok(())),
             off.clone(),
         );
-        match &bootstrap.cluster {
+        match &mut bootstrap.cluster {
             Some(config) => {
                 let life = self.lead(&bootstrap.endpoint, config, member, &console);
                 off.run_until_cancelled(life).await.unwrap_or(Ok(()))
@@ -112,7 +112,7 @@ impl Hypervisor {
     async fn lead(
         &self,
         endpoint: &str,
-        config: &ClusterConfiguration,
+        config: &mut ClusterConfiguration,
         member: Member,
         console: &str,
     ) -> anyhow::Result<()> {
