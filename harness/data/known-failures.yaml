@@ -1,6 +1,7 @@
 # Failures that a provider release is known to have. KUBETRIAL_KNOWN_FAILURES names a file of your own.
 #
-#   in-tree, out-of-tree   the affected releases, as a Cargo version range; absent means none
+#   in-tree, out-of-tree   the affected releases, as a Cargo version range; absent means none.
+#                          A build without a release number counts as the newest, and is allowed to pass.
 #   with, without          what the cluster has or lacks: ipv4, ipv6, windows, scale-set, standalone-vms
 #   specs                  the specs that fail; * matches any text. The first entry that names a spec counts.
 #   error                  text that the failure's message holds. Another error, or a pass, fails the test.
@@ -23,3 +24,58 @@ failures:
     specs: &internal ["lb::internal", "lb::internal_windows", "lb::delete_*_first"]
     error: LoadBalancerInUseByVirtualMachineScaleSet
     spoiled-by: *internal
+
+  - id: empty-scale-set-holds-pool
+    summary: the provider finds scale sets through the members of a pool, so an empty one keeps its load balancer from being deleted
+    in-tree: "*"
+    specs: &scale-to-zero ["pools::scale_to_zero"]
+    error: LoadBalancerInUseByVirtualMachineScaleSet
+    spoiled-by: *scale-to-zero
+
+  - id: standalone-node-stays-in-pool
+    summary: a standalone VM stays in the backend pool when its Node is excluded or deleted
+    in-tree: "*"
+    with: [standalone-vms]
+    specs: ["pools::excluded_node", "pools::deleted_node"]
+    error: whose Node is excluded or deleted
+
+  - id: ipv6-node-stays-in-pool
+    summary: an instance stays in the IPv6 backend pool when its Node is excluded or deleted
+    in-tree: "*"
+    with: [scale-set]
+    without: [ipv4]
+    specs: ["pools::excluded_node", "pools::deleted_node"]
+    error: whose Node is excluded or deleted
+
+  - id: probe-change-ignored
+    summary: a changed probe path never reaches the load balancer
+    in-tree: "*"
+    specs: ["lb::changed_probe"]
+    error: health-probe-request-path asks for
+
+  - id: resync-rewrites-public-ip
+    summary: every sync writes the Service's public IP again
+    in-tree: "*"
+    specs: ["lb::resync"]
+    error: rewrote publicIPAddresses/
+
+  - id: security-rule-outlives-address
+    summary: with its frontend and address gone, a Service counts as having no load balancer, so its security rule is never removed
+    in-tree: "*"
+    specs: ["lb::address_removed_by_hand"]
+    error: "left in ARM: networkSecurityGroups/"
+
+  # SetDestinationPrefixes sets the unused list to nil where ARM returns [], so the provider's
+  # before-and-after comparison always differs. Seen on v1.34.3 and v1.36.5.
+  - id: resync-rewrites-security-group
+    summary: every sync of a Service writes the security group again, if its rule has just one address
+    out-of-tree: ">=1.34"
+    specs: ["lb::resync"]
+    error: rewrote networkSecurityGroups/
+
+  # EnsureLoadBalancerDeleted takes the addresses to close from the frontends. Seen on v1.34.3 and v1.36.5.
+  - id: security-rule-outlives-frontend
+    summary: once its frontend is gone, a deleted Service's address stays in the security group until another Service is synced
+    out-of-tree: ">=1.34"
+    specs: ["lb::*_removed_by_hand"]
+    error: "left in ARM: networkSecurityGroups/"

@@ -7,12 +7,15 @@ mod azure;
 mod cluster;
 mod collect;
 mod error;
+mod explore;
 mod http;
 mod kubernetes;
 mod run;
+mod scenario;
 mod secrets;
 mod settings;
 mod spec;
+mod subscription;
 mod trial;
 mod wait;
 
@@ -29,7 +32,10 @@ pub use trial::{Backend, Exposure, Port, Service, Trial};
 #[doc(hidden)]
 pub mod driver {
     pub use crate::error::UsageError;
+    pub use crate::explore::*;
     pub use crate::run::{Plan, Stop};
+    pub use crate::scenario::*;
+    pub use crate::subscription::*;
     pub use crate::secrets::Secrets;
     pub use crate::settings::{
         ClusterArgs, Settings, Shard, Target, TestArgs, Variables, parse_duration,

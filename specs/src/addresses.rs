@@ -21,6 +21,8 @@ pub fn specs() -> Vec<Spec> {
         Spec::new("lb::shared_address", shared_address),
         Spec::new("lb::changed_address", changed_address),
         Spec::new("lb::dns_label", dns_label),
+        Spec::new("lb::changed_dns_label", changed_dns_label)
+            .needs([Need::Feature(Feature::DnsLabelChange)]),
         Spec::new("lb::private_address", private_address).needs([ipv4]),
         Spec::new("lb::chosen_subnet", chosen_subnet).needs([ipv4]),
     ]
@@ -82,14 +84,25 @@ async fn changed_address(t: Trial) -> Result {
 
 async fn dns_label(t: Trial) -> Result {
     let service = Service::new("web", &any_backend(&t, "web").await?, Public);
-    let labelled = |suffix: &str| {
-        service.clone().annotation(
+    serve(
+        &t,
+        &service
+            .clone()
+            .annotation("azure-dns-label-name", t.namespace()),
+    )
+    .await?;
+    t.delete_service(&service).await
+}
+
+async fn changed_dns_label(t: Trial) -> Result {
+    let service = Service::new("web", &any_backend(&t, "web").await?, Public);
+    for suffix in ["first", "second"] {
+        t.apply_service(&service.clone().annotation(
             "azure-dns-label-name",
             format!("{}-{suffix}", t.namespace()),
-        )
-    };
-    serve(&t, &labelled("first")).await?;
-    t.apply_service(&labelled("second")).await?;
+        ))
+        .await?;
+    }
     t.delete_service(&service).await
 }
 

@@ -14,7 +14,14 @@ pub fn specs() -> Vec<Spec> {
     vec![
         Spec::new("lb::resync", resync).needs([Need::Alone]),
         Spec::new("lb::foreign_resources", foreign_resources).needs([Need::Alone]),
-        Spec::new("lb::removed_by_hand", removed_by_hand).needs([Need::Disruption]),
+        Spec::new("lb::frontend_removed_by_hand", |t| {
+            removed_by_hand(t, Removed::Frontend)
+        })
+        .needs([Need::Disruption]),
+        Spec::new("lb::address_removed_by_hand", |t| {
+            removed_by_hand(t, Removed::FrontendAndAddress)
+        })
+        .needs([Need::Disruption]),
     ]
 }
 
@@ -78,8 +85,14 @@ async fn foreign_resources(t: Trial) -> Result {
     t.delete_service(&service).await
 }
 
-/// Somebody has already removed the Service's rule, frontend and address when it is deleted.
-async fn removed_by_hand(t: Trial) -> Result {
+#[derive(PartialEq)]
+enum Removed {
+    Frontend,
+    FrontendAndAddress,
+}
+
+/// Somebody has already removed a part of the Service from ARM when it is deleted.
+async fn removed_by_hand(t: Trial, removed: Removed) -> Result {
     let backend = any_backend(&t, "web").await?;
     let [neighbour, service] =
         ["neighbour", "web"].map(|name| Service::new(name, &backend, Public));
@@ -109,7 +122,9 @@ async fn removed_by_hand(t: Trial) -> Result {
         }
     })
     .await?;
-    t.delete_resource(&id_of(frontend.public_ip)?).await?;
+    if removed == Removed::FrontendAndAddress {
+        t.delete_resource(&id_of(frontend.public_ip)?).await?;
+    }
 
     t.delete_service(&service).await?;
     t.expect_reachable(&neighbour).await

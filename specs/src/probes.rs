@@ -16,7 +16,10 @@ pub fn specs() -> Vec<Spec> {
         })
         .needs([Need::DualStack]),
         Spec::new("lb::local_tcp_probe", local_tcp_probe),
-        Spec::new("lb::http_probe", http_probe),
+        Spec::new("lb::http_probe", |t| http_probe(t, &["/healthz"])),
+        Spec::new("lb::changed_probe", |t| {
+            http_probe(t, &["/healthz", "/hostname"])
+        }),
         Spec::new("lb::probe_interval", probe_interval)
             .needs([Need::Feature(Feature::ProbeTuning)]),
     ]
@@ -41,11 +44,13 @@ async fn local_tcp_probe(t: Trial) -> Result {
     t.delete_service(&service).await
 }
 
-async fn http_probe(t: Trial) -> Result {
+/// The probe asks each of `paths` in turn.
+async fn http_probe(t: Trial, paths: &[&str]) -> Result {
     let service =
         Service::new("web", &any_backend(&t, "web").await?, Public).annotation(PROTOCOL, "Http");
-    serve(&t, &service.clone().annotation(PATH, "/healthz")).await?;
-    serve(&t, &service.clone().annotation(PATH, "/hostname")).await?;
+    for path in paths {
+        serve(&t, &service.clone().annotation(PATH, path)).await?;
+    }
     t.delete_service(&service).await
 }
 

@@ -1,11 +1,15 @@
 //! The command line. This is wiring only: it joins the harness to the lab or to a subscription.
 
+mod doctor;
 mod explain;
+mod explore;
 mod lab_up;
 mod logging;
 mod matrix;
 mod render;
+mod report;
 mod run;
+mod sweep;
 mod target;
 
 use std::io::Write;
@@ -33,10 +37,14 @@ enum Command {
     Run(run::Args),
     Render(render::Args),
     Explain(explain::Args),
+    Report(report::Args),
+    Doctor(doctor::Args),
+    Sweep(sweep::Args),
     /// Keep a lab running, for kubectl, az and `run --target azure`
     #[command(subcommand)]
     Lab(lab_up::Command),
     Matrix(matrix::Args),
+    Explore(explore::Args),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -97,6 +105,10 @@ pub fn main() -> ExitCode {
         Command::Matrix(args) => asynchronously(suite, false, async |context| {
             matrix::command(args, context).await
         }),
+        Command::Explore(args) => asynchronously(suite, false, async |context| explore::command(args, context).await),
+        Command::Doctor(args) => asynchronously(suite, false, async |context| doctor::command(args, context).await),
+        Command::Sweep(args) => asynchronously(suite, false, async |context| sweep::command(args, context).await),
+        Command::Report(args) => report::command(&args),
         Command::Render(args) => render::command(&args),
         Command::Explain(args) => explain::command(&args),
         Command::Completions { shell } => {

@@ -25,6 +25,8 @@ pub enum Feature {
     AddressAnnotations,
     /// The annotation `azure-disable-load-balancer-floating-ip`.
     NoFloatingIp,
+    /// Changing a DNS label that is set. Earlier releases refuse that on purpose.
+    DnsLabelChange,
 }
 
 impl Feature {
@@ -34,8 +36,9 @@ impl Feature {
             Self::DualStackServices => (None, 28),
             // Until 1.24 the API server refused such Services.
             Self::MixedProtocols => (None, 24),
-            Self::ProbeTuning | Self::NoFloatingIp => (None, 24),
-            Self::AddressAnnotations => (None, 26),
+            Self::ProbeTuning => (None, 24),
+            Self::NoFloatingIp => (None, 25),
+            Self::AddressAnnotations | Self::DnsLabelChange => (None, 26),
         }
     }
 }
@@ -58,14 +61,13 @@ impl Provider {
                 .flat_map(|pod| pod.items("/spec/containers"))
         };
         let release = |container: &Value| {
-            version::parse(
-                container
-                    .text("/image")?
-                    .split('@')
-                    .next()?
-                    .rsplit_once(':')?
-                    .1,
-            )
+            let (_, tag) = container
+                .text("/image")?
+                .split('@')
+                .next()?
+                .rsplit_once(':')?;
+            // A build from source calls itself v0.0.0.
+            version::parse(tag).filter(|release| *release != Version::new(0, 0, 0))
         };
         let is_in_tree = |container: &&Value| {
             [container.texts("/command"), container.texts("/args")]
@@ -82,13 +84,17 @@ impl Provider {
         })
     }
 
+    /// Whether it is a build of unknown age, in which anything may have been mended.
+    pub fn is_unreleased(&self) -> bool {
+        matches!(self, Self::InTree(None) | Self::OutOfTree(None))
+    }
+
     pub fn has(&self, feature: Feature) -> bool {
         let (in_tree, out_of_tree) = feature.since();
-        // A build from source calls itself v0.0.0.
         let reaches = |release: &Option<Version>, minor| {
             release
                 .as_ref()
-                .is_none_or(|release| release.minor >= minor || *release == Version::new(0, 0, 0))
+                .is_none_or(|release| release.minor >= minor)
         };
         match self {
             Self::InTree(release) => in_tree.is_some_and(|minor| reaches(release, minor)),

@@ -2,7 +2,7 @@
 
 use kubetrial_model::text::{self, InputError};
 use kubetrial_model::topology::Topology;
-use kubetrial_model::version::VersionReq;
+use kubetrial_model::version::{Version, VersionReq};
 use kubetrial_model::{Family, Os, yaml};
 use serde::Deserialize;
 use wildmatch::WildMatch;
@@ -95,17 +95,15 @@ impl KnownFailures {
 
 impl KnownFailure {
     fn applies_to(&self, provider: &Provider, topology: &Topology) -> bool {
-        let affected = match provider {
-            Provider::InTree(Some(release)) => self
-                .in_tree
-                .as_ref()
-                .is_some_and(|range| range.matches(release)),
-            Provider::OutOfTree(Some(release)) => self
-                .out_of_tree
-                .as_ref()
-                .is_some_and(|range| range.matches(release)),
-            _ => false,
+        let (range, release) = match provider {
+            Provider::InTree(release) => (&self.in_tree, release),
+            Provider::OutOfTree(release) => (&self.out_of_tree, release),
+            Provider::Hidden => return false,
         };
+        let newest = Version::new(u64::MAX, 0, 0);
+        let affected = range
+            .as_ref()
+            .is_some_and(|range| range.matches(release.as_ref().unwrap_or(&newest)));
         let has = |shape: &Shape| {
             let need = match shape {
                 Shape::Ipv4 => Need::Family(Family::V4),

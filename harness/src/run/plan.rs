@@ -66,7 +66,10 @@ impl Plan {
         // On a subscription, what is not asked for costs money.
         let frugal = !settings.variables.flag("KUBETRIAL_RUN_EVERYTHING")?;
         let filter = libtest.filter.as_deref();
-        let names_flavor = suite.flavors.iter().any(|(name, _)| filter.and_then(|filter| filter.split("::").next()) == Some(name));
+        let names_flavor = suite
+            .flavors
+            .iter()
+            .any(|(name, _)| filter.and_then(|filter| filter.split("::").next()) == Some(name));
         let patterns = (
             pattern(&settings.variables, "GINKGO_FOCUS")?,
             pattern(&settings.variables, "GINKGO_SKIP")?,
@@ -75,9 +78,16 @@ impl Plan {
         for file in &args.specs {
             specs.extend(crate::scenario::read(file)?);
         }
-        let specs = if args.specs.is_empty() { &suite.specs } else { &specs };
+        let specs = if args.specs.is_empty() {
+            &suite.specs
+        } else {
+            &specs
+        };
         check_names(specs)?;
-        let only_basic = frugal && filter.is_none() && patterns.0.is_none() && specs.iter().any(|spec| spec.basic);
+        let only_basic = frugal
+            && filter.is_none()
+            && patterns.0.is_none()
+            && specs.iter().any(|spec| spec.basic);
         let (mut batches, mut filtered_out) = (Vec::new(), 0);
         for flavor in flavors(&settings, suite, frugal && !names_flavor)? {
             let topology = topology_of(&flavor, &settings.variables)?;

@@ -18,7 +18,7 @@ use crate::cluster::flavor::Flavor;
 use crate::cluster::{Cluster, Holding};
 
 /// The provider works on one Service at a time, so more tests on a cluster would only queue there.
-const TESTS_PER_CLUSTER: usize = 6;
+const TESTS_PER_CLUSTER: usize = 3;
 
 /// What all flavors of a run share.
 pub(super) struct Scheduler {
@@ -208,6 +208,7 @@ impl Sitting<'_> {
             self.any_failed
                 .fetch_or(matches!(outcome, Outcome::Failed(_)), Ordering::Relaxed);
             let failed = matches!(outcome, Outcome::Failed(_));
+            let expected = expected.filter(|_| failed || !self.cluster.provider.is_unreleased());
             let (status, message, findings) = verdict(outcome, expected, test.failed_attempts);
             if status == Status::Failed && failed && test.failed_attempts < scheduler.retries {
                 test.failed_attempts += 1;

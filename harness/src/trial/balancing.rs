@@ -91,10 +91,10 @@ impl Trial {
         let wired = || async {
             let looked = Instant::now();
             self.wiring_of(name).await.map_err(|error| {
-                // Once the provider says that it is done, it gets only the `state` timeout for ARM to show that.
+                // Once the provider says that it is done, it gets only the grace period for ARM to show that.
                 let done = self
                     .synced_at(name, since)
-                    .map(|at| at.max(began) + self.0.timeouts.of(Wait::State));
+                    .map(|at| at.max(began) + self.0.timeouts.of(Wait::Grace));
                 if done.is_some_and(|done| looked >= done) {
                     error.final_verdict()
                 } else {
@@ -129,7 +129,12 @@ impl Trial {
     pub async fn delete_service(&self, service: &Service) -> Result {
         self.step(format!("delete Service {}", service.name));
         let owner = self.remove_service(&service.name).await?;
-        self.expect_nothing_left(&[owner]).await
+        let outcome = self.expect_nothing_left(&[owner]).await;
+        if outcome.is_err() {
+            // Said once is enough, and what one Service leaves harms no other.
+            self.0.ledger.lock().deleted_services.pop();
+        }
+        outcome
     }
 
     pub(super) async fn remove_service(&self, name: &str) -> Result<Owner> {
@@ -175,7 +180,7 @@ impl Trial {
             return Ok(());
         }
         let clean = || async { self.nothing_left(&*self.arm().await?, owners) };
-        self.waiting(Wait::State, "ARM to hold nothing of the deleted Service")
+        self.waiting(Wait::Grace, "ARM to hold nothing of the deleted Service")
             .until(clean)
             .await
     }
