@@ -1,0 +1,41 @@
+//! Tests of the `kubetrial` command, through the real binary and the real provider.
+
+#![expect(clippy::unwrap_used, reason = "in a test, a panic is the verdict")]
+
+/// The functions as tests, named `<module>::<function>`.
+macro_rules! tests {
+    ($($test:ident),* $(,)?) => {
+        vec![$(crate::support::test(concat!(module_path!(), "::", stringify!($test)), $test)),*]
+    };
+}
+
+mod bugs;
+mod explore;
+mod input;
+mod interruption;
+mod isolation;
+mod report;
+mod resilience;
+mod runner;
+mod subscription;
+mod support;
+mod yaml_specs;
+
+fn main() -> std::process::ExitCode {
+    if std::env::var_os(runner::AS_TEST_PROGRAM).is_some() {
+        return kubetrial::main(runner::suite());
+    }
+    let modules = [
+        bugs::tests,
+        explore::tests,
+        input::tests,
+        interruption::tests,
+        isolation::tests,
+        report::tests,
+        resilience::tests,
+        runner::tests,
+        subscription::tests,
+        yaml_specs::tests,
+    ];
+    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), modules.iter().flat_map(|tests| tests()).collect()).exit_code()
+}
