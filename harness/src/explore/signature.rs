@@ -5,16 +5,83 @@ use std::collections::BTreeSet;
 use kubetrial_diagnosis::{Verdict, classify};
 use kubetrial_report::Failure;
 
+use crate::scenario::format::Step;
+
 /// How a wait introduces the error that ended it.
 const LASTING_ERROR: &str = "this error keeps coming: ";
 
-/// The provider's lasting error if there is one, else what the check saw; without names, ids and numbers.
-pub(super) fn of(failure: &Failure) -> String {
-    let first = failure
+/// How often failures with one signature are shrunk, at most.
+const MOST_FOLLOW_UPS: u32 = 3;
+
+/// The failures with one signature. Two bugs can end in the same error, so a failure repeats a
+/// finding only if its steps also have all that the finding could not do without.
+#[derive(Default)]
+pub(super) struct Repeats {
+    pub count: u32,
+    follow_ups: u32,
+    findings: Vec<BTreeSet<String>>,
+}
+
+impl Repeats {
+    /// Counts a failure of `steps`, and tells whether to follow it up.
+    pub fn is_news(&mut self, steps: &[Step]) -> bool {
+        self.count += 1;
+        let present = ingredients(steps);
+        self.follow_ups < MOST_FOLLOW_UPS
+            && !self
+                .findings
+                .iter()
+                .any(|needed| needed.is_subset(&present))
+    }
+
+    pub fn followed_up(&mut self, confirmed: Option<&[Step]>) {
+        self.follow_ups += 1;
+        self.findings.extend(confirmed.map(ingredients));
+    }
+}
+
+/// What the steps hold besides plain Services.
+fn ingredients(steps: &[Step]) -> BTreeSet<String> {
+    let mut all = BTreeSet::new();
+    for step in steps {
+        let present = match step {
+            Step::CreateService(service) | Step::ChangeService(service) => {
+                all.extend(service.annotations.keys().cloned());
+                all.extend(
+                    service
+                        .families
+                        .iter()
+                        .map(|families| format!("{families:?}")),
+                );
+                vec![
+                    service.internal.map(|_| "internal"),
+                    service.local.map(|_| "local"),
+                    service.ports.as_ref().map(|_| "ports"),
+                    service.address.as_ref().map(|_| "address"),
+                    service.source_ranges.as_ref().map(|_| "source ranges"),
+                ]
+            }
+            Step::Scale(_) => vec![Some("scale")],
+            Step::PickNode(_) => vec![Some("node")],
+            _ => Vec::new(),
+        };
+        all.extend(present.into_iter().flatten().map(str::to_owned));
+    }
+    all
+}
+
+/// The message without what the cleanup met afterwards.
+pub(super) fn first_error(failure: &Failure) -> &str {
+    failure
         .message
         .split("\n\nThe cleanup failed too")
         .next()
-        .unwrap_or_default();
+        .unwrap_or_default()
+}
+
+/// The provider's lasting error if there is one, else what the check saw; without names, ids and numbers.
+pub(super) fn of(failure: &Failure) -> String {
+    let first = first_error(failure);
     let Some((_, error)) = first.split_once(LASTING_ERROR) else {
         return words(failure.last_seen.as_deref().unwrap_or(first));
     };
@@ -86,6 +153,19 @@ mod tests {
             ),
             ..Failure::default()
         })
+    }
+
+    #[test]
+    fn the_same_error_is_news_if_the_earlier_cause_is_absent() {
+        let steps = |yaml: &str| kubetrial_model::yaml::parse::<Vec<Step>>("steps", yaml).unwrap();
+        let mut repeats = Repeats::default();
+        repeats.followed_up(Some(&steps(
+            "[{create-service: {name: a}}, {scale: {to: 0}}]",
+        )));
+        assert!(!repeats.is_news(&steps(
+            "[{create-service: {name: b, local: true}}, {scale: {to: 0}}]"
+        )));
+        assert!(repeats.is_news(&steps("[{create-service: {name: a, internal: true}}]")));
     }
 
     #[test]
