@@ -137,7 +137,7 @@ impl Stamps {
         &mut self,
         line: &[u8],
         stamp: std::ops::Range<usize>,
-        month: fn(&[u8]) -> Option<(i8, &[u8])>,
+        month: impl Fn(&[u8]) -> Option<(i8, &[u8])>,
     ) -> Option<i64> {
         let (text, fraction) = (line.get(stamp.clone())?, line.get(stamp.end..)?);
         if self.second.0 != text {

@@ -18,7 +18,7 @@ fn embedded(dir: &Path, results: &Results) -> Value {
     let page = fs::read_to_string(dir.join(HTML_FILE)).unwrap();
     let (_, rest) = page.split_once(r#"id="data">"#).unwrap();
     serde_json::from_str::<Value>(rest.split_once("</script>").unwrap().0).unwrap()["files"][0]
-        .take()
+        .clone()
 }
 
 fn of_log(results: &Results, log: impl AsRef<[u8]>) -> Value {
