@@ -14,7 +14,7 @@ use crate::error::UsageError;
 use crate::settings::Variables;
 
 /// The CAPZ suite's defaults, but for a fixed region and two workers.
-const DEFAULTS: [(&str, &str); 20] = [
+const DEFAULTS: [(&str, &str); 21] = [
     ("AZURE_LOCATION", "eastus"),
     ("AZURE_CONTROL_PLANE_MACHINE_TYPE", "Standard_D2s_v3"),
     ("AZURE_NODE_MACHINE_TYPE", "Standard_B2s"),
@@ -29,6 +29,7 @@ const DEFAULTS: [(&str, &str); 20] = [
     ("CI_RG", "capz-ci"),
     ("USER_IDENTITY", "cloud-provider-user-identity"),
     ("CALICO_VERSION", "v3.29.4"),
+    ("WINDOWS_CONTAINERD_URL", ""),
     ("JOB_NAME", "kubetrial"),
     ("BUILD_PROVENANCE", "canary"),
     ("AZURE_VNET_CIDR", "10.0.0.0/8"),

@@ -45,7 +45,7 @@ pub struct Remains {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Standing {
     Running,
-    /// A live run tests one of its clusters.
+    /// A live run tests one of its clusters, or provisions through its kind cluster.
     Borrowed,
     Kept,
     /// It has no record here, so it may be running elsewhere.
@@ -75,7 +75,7 @@ impl fmt::Display for Remains {
         write!(f, "run {run}: ")?;
         match self.standing {
             Standing::Running => write!(f, "still running; left alone"),
-            Standing::Borrowed => write!(f, "a live run is testing its cluster; left alone"),
+            Standing::Borrowed => write!(f, "a live run is using its cluster; left alone"),
             Standing::Kept => write!(f, "kept until {expires:.0}; left alone without --run {run}"),
             Standing::Elsewhere => write!(
                 f,
@@ -119,6 +119,9 @@ impl Sweep {
         let groups = self.arm.groups().await?;
         let records = self.records(warn)?;
         let live = records.iter().filter(|found| found.alive);
+        let managing: Vec<PathBuf> = (live.clone())
+            .filter_map(|found| found.entry.management_kubeconfig.clone())
+            .collect();
         let borrowed: Vec<String> = live
             .flat_map(|found| &found.entry.borrowed_groups)
             .map(|group| group.to_lowercase())
@@ -166,7 +169,11 @@ impl Sweep {
         for remains in runs.values_mut().filter(|remains| remains.is_due()) {
             let recorded = remains.entry.clusters.iter().map(|cluster| &cluster.group);
             let mut groups = remains.groups.iter().chain(recorded);
-            if groups.any(|group| borrowed.contains(&group.to_lowercase())) {
+            let kind = remains.entry.kind_cluster.as_ref();
+            let kind = kind.and(remains.entry.management_kubeconfig.as_ref());
+            if groups.any(|group| borrowed.contains(&group.to_lowercase()))
+                || kind.is_some_and(|kubeconfig| managing.contains(kubeconfig))
+            {
                 remains.standing = Standing::Borrowed;
             }
         }
