@@ -186,7 +186,8 @@ impl Session {
     pub async fn close(&self) -> Results {
         if let Some(management) = self.management.get() {
             collect::attempt(self, &management.folder, "logs", async {
-                Ok(management.logs.finish().await)
+                management.logs.finish().await;
+                Ok(())
             })
             .await;
         }
