@@ -190,7 +190,7 @@ fn instance_not_found_is_red_on_1_21_2() {
         &ran,
         "lb::external",
         "instance not found",
-        "instance-not-found",
+        "node-without-vm",
         "cloud-provider",
     );
 }

@@ -61,8 +61,9 @@ impl Launcher {
             .env_clear()
             .envs([("HOME", &self.folder), ("TMPDIR", &self.folder)])
             .envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, self.proxy.as_str())))
-            // klog's times carry no zone. Collecting half as often starts a server a fifth sooner.
-            .envs([("TZ", "UTC"), ("GOGC", "200")])
+            // klog's times carry no zone. Many small servers share few cores, where Go's
+            // collector and its spinning threads only cost.
+            .envs([("TZ", "UTC"), ("GOGC", "400"), ("GOMAXPROCS", "1")])
             .envs(program.env.iter().cloned())
             .stdin(Stdio::null())
             .stdout(output.try_clone()?)
@@ -201,7 +202,7 @@ mod tests {
         let names = output.lines().filter_map(|line| line.split('=').next());
         assert_eq!(
             names.collect::<Vec<_>>(),
-            ["GOGC", "HOME", "HTTPS_PROXY", "HTTP_PROXY", "TMPDIR", "TZ"]
+            ["GOGC", "GOMAXPROCS", "HOME", "HTTPS_PROXY", "HTTP_PROXY", "TMPDIR", "TZ"]
         );
     }
 
