@@ -5,11 +5,12 @@ use std::fs;
 use kubetrial::JsonExt;
 use libtest_mimic::Trial;
 
-use crate::support::{files_in, kubetrial};
+use crate::support::{checkout, files_in, kubetrial};
 
 pub fn tests() -> Vec<Trial> {
     tests![
         a_seed_fixes_the_sequences,
+        the_kept_findings_are_valid_specs,
         it_refuses_clusters_that_it_cannot_replace,
         it_finds_and_shrinks_a_real_bug_that_run_replays,
         a_known_failure_is_folded_and_the_search_goes_on,
@@ -17,8 +18,7 @@ pub fn tests() -> Vec<Trial> {
 }
 
 /// In-tree 1.21.2 cannot add a second Service to a load balancer of standalone VMs.
-const BUGGY: &str =
-    "explore --flavor standalone-vms --kubernetes-version 1.21.2 --seed 1 --budget 1h";
+const BUGGY: &str = "explore --flavor standalone-vms --kubernetes-version 1.21.2 --seed 1 --budget 1h --max-clusters 2";
 
 fn a_seed_fixes_the_sequences() {
     let sequences = |seed: u32, count: u32| {
@@ -33,6 +33,21 @@ fn a_seed_fixes_the_sequences() {
     assert_eq!(five.matches("version: 1").count(), 5);
     assert!(sequences(1, 9).starts_with(&five));
     assert_ne!(five, sequences(2, 5));
+}
+
+fn the_kept_findings_are_valid_specs() {
+    let docs = fs::read_to_string(checkout().join("docs/explore.md")).unwrap();
+    for file in files_in(&checkout().join("examples/findings")) {
+        kubetrial("run --list --spec")
+            .arg(&file)
+            .run()
+            .exits(0)
+            .says("::findings::");
+        assert!(
+            docs.contains(file.file_name().unwrap().to_str().unwrap()),
+            "{file:?} is not in the docs"
+        );
+    }
 }
 
 fn it_refuses_clusters_that_it_cannot_replace() {
@@ -69,7 +84,7 @@ fn it_finds_and_shrinks_a_real_bug_that_run_replays() {
     let specs = files_in(&ran.artifacts().join("specs"));
     let spec = fs::read_to_string(&specs[0]).unwrap();
     assert!(
-        specs.len() == 1 && spec.matches("-service:").count() == 2 && !spec.contains("annotations"),
+        specs.len() == 1 && spec.matches("\n- ").count() == 2 && !spec.contains("annotations"),
         "{spec}"
     );
 

@@ -4,7 +4,9 @@ use kubetrial_model::{Family, Os};
 use serde_json::{Value, json};
 
 use super::dice::Dice;
-use super::world::{DNS_LABEL, HA_PORTS, Node, PIP_NAME, PROBE_PATH, PROBE_PROTOCOL, Shape, World};
+use super::world::{
+    DNS_LABEL, HA_PORTS, NO_FLOATING_IP, Node, PIP_NAME, PROBE_PATH, PROBE_PROTOCOL, Shape, World,
+};
 use crate::Port::{Tcp, Udp};
 use crate::scenario::format::{NewResource, NodeChange, OnOs, Scale, Scaler, ServiceOptions, Step};
 use crate::scenario::play::EXCLUDE_LABEL;
@@ -23,7 +25,7 @@ const ANNOTATIONS: [(&str, &[&str]); 8] = [
     ("azure-load-balancer-health-probe-interval", &["7", "10"]),
     ("azure-load-balancer-tcp-idle-timeout", &["5", "30"]),
     ("azure-shared-securityrule", &["true"]),
-    ("azure-disable-load-balancer-floating-ip", &["true"]),
+    (NO_FLOATING_IP, &["true"]),
     (HA_PORTS, &["true"]),
     (DNS_LABEL, &["${namespace}-{}-a", "${namespace}-{}-b"]),
 ];

@@ -39,7 +39,9 @@ fn every_sequence_is_a_valid_spec_that_takes_back_what_it_did() {
         let mut world = World::new(&shape);
         assert!(steps.iter().all(|step| world.take(step)), "{text}");
         assert!(
-            world.services.is_empty() && world.resources.is_empty() && world.replicas == 2,
+            world.services.is_empty()
+                && world.resources.is_empty()
+                && (world.replicas == 2 || world.node == world::Node::Deleted),
             "{text}"
         );
         coverage.count(&steps, 2);

@@ -15,6 +15,7 @@ use crate::scenario::play::EXCLUDE_LABEL;
 
 pub(super) const DNS_LABEL: &str = "azure-dns-label-name";
 pub(super) const HA_PORTS: &str = "azure-load-balancer-enable-high-availability-ports";
+pub(super) const NO_FLOATING_IP: &str = "azure-disable-load-balancer-floating-ip";
 pub(super) const PIP_NAME: &str = "azure-pip-name";
 pub(super) const PROBE_PATH: &str = "azure-load-balancer-health-probe-request-path";
 pub(super) const PROBE_PROTOCOL: &str = "azure-load-balancer-health-probe-protocol";
@@ -35,6 +36,8 @@ pub(super) enum Node {
     Serving,
     Excluded,
     Deleted,
+    /// Its pool was scaled in since.
+    OutOfSight,
 }
 
 /// What a list of steps leaves standing.
@@ -187,6 +190,8 @@ impl<'a> World<'a> {
                 .is_none_or(|backend| self.backends.contains(backend))
             && !(service.address.is_some() && has(PIP_NAME))
             && (is_internal || !has(HA_PORTS))
+            // Without a floating IP a rule leads to one node port, which a rule for all ports cannot.
+            && !(has(HA_PORTS) && has(NO_FLOATING_IP))
             && (!is_internal || !has(DNS_LABEL))
             && (probes_by_http || !has(PROBE_PATH))
             && (service.source_ranges.is_none() || families == [Family::V4])
@@ -213,18 +218,26 @@ impl<'a> World<'a> {
         let replicas = scale
             .to
             .or_else(|| self.replicas.checked_add_signed(scale.by?));
-        // Scaling in could take the Node that was picked.
-        let replicas = replicas.filter(|replicas| {
-            *replicas != self.replicas
-                && *replicas <= self.shape.replicas() + MOST_ADDED_MACHINES
-                && self.node == Node::Unpicked
-        });
-        let is_valid = self.shape.replicas() > 0
-            && (scale.via != Some(Scaler::Autoscaler) || is_scale_set && self.replicas > 0);
-        replicas
-            .filter(|_| is_valid)
-            .map(|replicas| self.replicas = replicas)
-            .is_some()
+        let most = self.shape.replicas() + MOST_ADDED_MACHINES;
+        let Some(replicas) =
+            replicas.filter(|replicas| *replicas != self.replicas && *replicas <= most)
+        else {
+            return false;
+        };
+        let can_scale = match scale.via {
+            Some(Scaler::Autoscaler) => is_scale_set && self.replicas > 0,
+            _ => self.shape.replicas() > 0,
+        };
+        // Scaling in may take the Node that was picked, which must then need no further step.
+        let scales_in = replicas < self.replicas;
+        if !can_scale || self.node == Node::Deleted || scales_in && self.node == Node::Excluded {
+            return false;
+        }
+        if scales_in {
+            self.move_node(&[Node::Serving], Node::OutOfSight);
+        }
+        self.replicas = replicas;
+        true
     }
 
     fn has_spare_node(&self) -> bool {
