@@ -21,6 +21,7 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         a_spoiled_cluster_blocks_where_it_cannot_be_replaced,
         a_crash_is_reported_at_once_and_both_logs_are_kept,
         a_setting_that_the_checks_do_not_understand_skips_by_name,
+        a_backend_outlives_its_machine,
         matrix_shows_last_red_and_first_green,
     ]
 }
@@ -70,6 +71,7 @@ pub fn suite() -> Suite {
             Spec::new("invariant::successor", |_| async { Ok(()) }).needs(alone),
             Spec::new("spoil::stuck", cannot_be_cleaned_up).needs(alone),
             Spec::new("spoil::successor", |_| async { Ok(()) }).needs(alone),
+            Spec::new("drain::backend_moves", backend_moves).needs(alone),
             Spec::new("crash::waits", |t| async move {
                 t.step("wait for the crash");
                 std::future::pending().await
@@ -175,6 +177,17 @@ async fn cannot_be_cleaned_up(t: Trial) -> Result {
     )
     .await
     .map(drop)
+}
+
+/// Wherever the backend runs, its machine is replaced.
+async fn backend_moves(t: Trial) -> Result {
+    let (service, pool) = (
+        serving(&t).await?,
+        t.topology().workers().next().unwrap().name.clone(),
+    );
+    t.scale(&pool, 0).await?;
+    t.scale(&pool, 1).await?;
+    t.expect_reachable(&service).await
 }
 
 const KNOWN: &str = "version: 1\nfailures:\n  - {id: usual, summary: as ever, in-tree: '>=1.29', specs: ['own::known*'], error: the usual error}\n";
@@ -371,6 +384,11 @@ fn a_setting_that_the_checks_do_not_understand_skips_by_name() {
         r#"{"preConfiguredBackendPoolLoadBalancerTypes": "all"}"#,
     );
     call.run().exits(0).says("skipped, the checks do not understand the provider setting preConfiguredBackendPoolLoadBalancerTypes");
+}
+
+fn a_backend_outlives_its_machine() {
+    // Kubernetes itself would replace the pod only after a minute.
+    program("drain:: --wait deployment=30s").run().exits(0);
 }
 
 fn matrix_shows_last_red_and_first_green() {

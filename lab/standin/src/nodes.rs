@@ -1,9 +1,11 @@
 //! The workload cluster's Nodes.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1 as core;
+use kube::api::DeleteParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt};
@@ -56,21 +58,46 @@ impl Nodes {
         }
     }
 
-    /// Deletes the Node of a machine that no longer exists.
+    /// Deletes the Node of a machine that no longer exists, and the pods that a drain would have evicted.
     pub async fn retire(&self, cx: &Context, member: &Member) -> anyhow::Result<()> {
         if !cx.progress.borrow().control_plane_initialized {
             return Ok(());
         }
         // The watch may not have delivered a Node that joined a moment ago.
+        let mut remaining = HashSet::new();
         for node in self.0.list(&Default::default()).await? {
             if summary(&node).is_some_and(|(id, _)| id.eq_ignore_ascii_case(&member.provider_id)) {
-                match self.0.delete(&node.name_any(), &Default::default()).await {
-                    Err(kube::Error::Api(status)) if status.is_not_found() => {}
-                    deleted => drop(deleted?),
-                }
+                unless_gone(self.0.delete(&node.name_any(), &Default::default()).await)?;
+            } else {
+                remaining.insert(node.name_any());
+            }
+        }
+        // The cloud provider may have deleted the Node first, so its pods are known by having none.
+        let client = self.0.clone().into_client();
+        for pod in Api::<core::Pod>::all(client.clone())
+            .list(&Default::default())
+            .await?
+        {
+            let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref());
+            if node.is_some_and(|node| !remaining.contains(node)) {
+                let pods = Api::<core::Pod>::namespaced(
+                    client.clone(),
+                    &pod.namespace().unwrap_or_default(),
+                );
+                unless_gone(
+                    pods.delete(&pod.name_any(), &DeleteParams::default().grace_period(0))
+                        .await,
+                )?;
             }
         }
         Ok(())
+    }
+}
+
+fn unless_gone<T>(deleted: kube::Result<T>) -> kube::Result<()> {
+    match deleted {
+        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+        other => other.map(drop),
     }
 }
 
