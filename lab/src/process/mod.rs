@@ -63,7 +63,7 @@ impl Launcher {
             .envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, self.proxy.as_str())))
             // klog's times carry no zone. Many small servers share few cores, where Go's
             // collector and its spinning threads only cost.
-            .envs([("TZ", "UTC"), ("GOGC", "400"), ("GOMAXPROCS", "1")])
+            .envs([("TZ", "UTC"), ("GOGC", "200"), ("GOMAXPROCS", "1")])
             .envs(program.env.iter().cloned())
             .stdin(Stdio::null())
             .stdout(output.try_clone()?)
