@@ -15,7 +15,10 @@ mod support;
 
 use std::process::ExitCode;
 
-const ROWS: [(&str, fn(usize)); 8] = [
+/// Measures a row, in so many rounds, and prints it.
+type Row = fn(usize);
+
+const ROWS: [(&str, Row); 8] = [
     ("one", rows::one_test),
     ("default", rows::default_run),
     ("latency", rows::latency),

@@ -274,7 +274,7 @@ pub fn more_logs(repeats: usize) {
     let (sample, lab) = (controller_log(), Lab::up("--flavor vmss"));
     let collect_after_adding = |megabytes| {
         grow(
-            &named(&lab.dir(), "kube-scheduler.0.log"),
+            &named(lab.process().dir(), "kube-scheduler.0.log"),
             &sample,
             megabytes,
         );

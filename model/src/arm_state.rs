@@ -18,6 +18,7 @@ pub struct ArmState {
 
 /// One address of one NIC.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct IpConfiguration {
     /// Its own id.
     pub id: ArmId,
@@ -37,6 +38,7 @@ pub struct IpConfiguration {
 
 /// A load balancer's frontend.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Frontend<'a> {
     /// The load balancer.
     pub balancer: &'a Value,

@@ -9,6 +9,7 @@ use crate::{Family, Os};
 
 /// What a cluster is made of.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Topology {
     /// The Cluster's name.
     pub name: String,
@@ -28,6 +29,7 @@ pub struct Topology {
 
 /// A group of like machines.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Pool {
     /// The name of its Cluster API object.
     pub name: String,
@@ -41,9 +43,23 @@ pub struct Pool {
     pub size: Option<String>,
 }
 
+impl Pool {
+    /// A pool whose VM size is not known.
+    pub fn new(name: String, kind: PoolKind, os: Os, replicas: u32) -> Self {
+        Self {
+            name,
+            kind,
+            os,
+            replicas,
+            size: None,
+        }
+    }
+}
+
 /// How a group of machines exists in Azure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum PoolKind {
     /// The control plane's VMs.
     ControlPlane,

@@ -22,8 +22,12 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         quota_and_secret_are_blamed,
         failed_bootstrap_blocks_the_tests_with_its_cause,
     ];
-    let out_of_tree: [(&str, &str, fn(PathBuf)); 3] = [
-        ("v1.34.3", "catalogue_is_green", catalogue_is_green),
+    let out_of_tree = [
+        (
+            "v1.34.3",
+            "catalogue_is_green",
+            catalogue_is_green as fn(PathBuf),
+        ),
         (
             "v1.34.3",
             "node_without_vm_and_node_ip_pools_are_green",

@@ -133,13 +133,10 @@ fn by_timeout_stall_or_full_disk() {
     assert_eq!(lab.groups(), ["foreign"]);
 
     // Every write to this device fails as on a full disk.
-    let full = run(&lab, "nodes::provider_ids");
-    std::fs::create_dir(full.dir.path().join("artifacts")).unwrap();
-    std::os::unix::fs::symlink(
-        "/dev/full",
-        full.dir.path().join("artifacts/results.partial"),
-    )
-    .unwrap();
+    let full = run(&lab, "nodes::provider_ids").env("CLUSTER_NAME", "full");
+    let folder = full.dir.path().join("artifacts/clusters/full");
+    std::fs::create_dir_all(&folder).unwrap();
+    std::os::unix::fs::symlink("/dev/full", folder.join("events.log")).unwrap();
     full.run()
         .exits(101)
         .says("No space left on device")

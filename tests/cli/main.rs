@@ -37,5 +37,8 @@ fn main() -> std::process::ExitCode {
         subscription::tests,
         yaml_specs::tests,
     ];
-    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), modules.iter().flat_map(|tests| tests()).collect()).exit_code()
+    let mut args = libtest_mimic::Arguments::from_args();
+    // These tests spend much of their time waiting for the provider's retries.
+    args.test_threads.get_or_insert(4);
+    libtest_mimic::run(&args, modules.iter().flat_map(|tests| tests()).collect()).exit_code()
 }

@@ -316,10 +316,6 @@ impl Lab {
         &self.running
     }
 
-    pub fn dir(&self) -> PathBuf {
-        self.running.dir().join("lab")
-    }
-
     /// Calls the lab's ARM at `path` below the subscription, which ends in its api-version.
     pub fn arm(&self, method: &str, path: &str, body: Option<Value>) -> (u16, Value) {
         let setting = |name: &str| self.exports[name].trim_end_matches('/');

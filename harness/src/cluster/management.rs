@@ -306,7 +306,7 @@ fn object_kind(kind: PoolKind) -> &'static str {
     match kind {
         PoolKind::ControlPlane => "KubeadmControlPlane",
         PoolKind::StandaloneVms => "MachineDeployment",
-        PoolKind::ScaleSet | PoolKind::FlexibleScaleSet => "MachinePool",
+        _ => "MachinePool",
     }
 }
 

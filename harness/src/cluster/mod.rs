@@ -4,6 +4,7 @@ mod baseline;
 pub(crate) mod defaults;
 pub(crate) mod flavor;
 mod images;
+mod inspect;
 mod management;
 mod provider;
 mod provision;

@@ -152,13 +152,7 @@ impl Workload {
             };
             match pools.iter_mut().find(|pool| pool.name == name) {
                 Some(pool) => pool.replicas += 1,
-                None => pools.push(Pool {
-                    name,
-                    kind,
-                    os,
-                    replicas: 1,
-                    size: None,
-                }),
+                None => pools.push(Pool::new(name, kind, os, 1)),
             }
         }
         let machine = nodes.iter().find_map(|node| machine_of(node));
@@ -169,14 +163,11 @@ impl Workload {
         let resource_group = machine
             .map(|machine| machine.group().to_owned())
             .unwrap_or_default();
-        Ok(Topology {
-            name: name.to_owned(),
-            resource_group,
-            location,
-            families: self.service_families().await?,
-            pools,
-            ..Topology::default()
-        })
+        let mut topology = Topology::default();
+        (topology.name, topology.resource_group) = (name.to_owned(), resource_group);
+        (topology.location, topology.pools) = (location, pools);
+        topology.families = self.service_families().await?;
+        Ok(topology)
     }
 
     /// Nodes may have both families where Services have one, so only the API server can tell.

@@ -8,18 +8,10 @@ use crate::Need;
 use crate::scenario::Scenario;
 
 fn shape(provider: Provider) -> Shape {
-    let pool = |os: Os| Pool {
-        name: os.to_string(),
-        kind: PoolKind::ScaleSet,
-        os,
-        replicas: 2,
-        size: None,
-    };
-    let topology = Topology {
-        families: vec![Family::V4, Family::V6],
-        pools: vec![pool(Os::Linux), pool(Os::Windows)],
-        ..Topology::default()
-    };
+    let pool = |os: Os| Pool::new(os.to_string(), PoolKind::ScaleSet, os, 2);
+    let mut topology = Topology::default();
+    topology.families = vec![Family::V4, Family::V6];
+    topology.pools = vec![pool(Os::Linux), pool(Os::Windows)];
     Shape { topology, provider }
 }
 

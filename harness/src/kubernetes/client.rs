@@ -152,15 +152,6 @@ impl Kube {
         })
     }
 
-    /// The same client, but one that tries each call once.
-    #[must_use]
-    pub fn impatient(&self) -> Self {
-        Self {
-            patience: Duration::ZERO,
-            ..self.clone()
-        }
-    }
-
     /// The kinds that the server has in one API version; none if it lacks that version.
     pub async fn kinds(&self, api_version: &str) -> Result<Vec<Kind>> {
         let listing = self
@@ -201,6 +192,12 @@ impl Kube {
         .await
     }
 
+    /// Where `object` belongs, which is in `namespace` unless it names another.
+    pub async fn path_of(&self, namespace: &str, object: &Value) -> Result<String> {
+        let namespace = object.text("/metadata/namespace").unwrap_or(namespace);
+        Ok(self.kind_of(object).await?.path(namespace, object.name()))
+    }
+
     pub async fn get(&self, path: &str) -> Result<Option<Value>> {
         let reply = self.send(Method::GET, path, None).await?;
         if reply.status == 404 {
@@ -232,10 +229,7 @@ impl Kube {
 
     /// Creates or changes an object by server-side apply, which is safe to repeat. Returns its path.
     pub async fn apply(&self, namespace: &str, object: &Value) -> Result<(String, Value)> {
-        let path = self.kind_of(object).await?.path(
-            object.text("/metadata/namespace").unwrap_or(namespace),
-            object.name(),
-        );
+        let path = self.path_of(namespace, object).await?;
         let query = "fieldManager=kubetrial&force=true&fieldValidation=Strict";
         let applied = self
             .send(

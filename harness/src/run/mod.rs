@@ -3,6 +3,7 @@
 pub(crate) mod attempt;
 mod bus;
 mod console;
+mod flavors;
 pub(crate) mod known;
 pub(crate) mod plan;
 pub(crate) mod record;

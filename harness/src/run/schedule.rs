@@ -134,7 +134,7 @@ impl Lane<'_> {
             let first_spoiler = tests.iter().position(|test| known.spoils(&test.spec.name)).unwrap_or(tests.len());
             let mut elsewhere = Vec::new();
             while tests.len() > first_spoiler + 1 && self.take_replacement() {
-                elsewhere.extend(tests.pop().map(|test| self.run(vec![test])));
+                elsewhere.push(self.run(vec![tests.remove(first_spoiler + 1)]));
             }
             let here = async {
                 let sitting = Sitting { scheduler, cluster, known, any_failed: AtomicBool::new(false) };

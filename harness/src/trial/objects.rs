@@ -33,12 +33,7 @@ impl Trial {
             object.name()
         ));
         let kube = &self.workload().kube;
-        let path = kube.kind_of(object).await?.path(
-            object
-                .text("/metadata/namespace")
-                .unwrap_or(self.namespace()),
-            object.name(),
-        );
+        let path = kube.path_of(self.namespace(), object).await?;
         ensure!(
             self.created(&path) || kube.get(&path).await?.is_none(),
             "{path} exists and is not this test's; patch it instead, which is undone afterwards"
@@ -108,12 +103,7 @@ impl Trial {
     pub(super) async fn create_object(&self, object: &Value) -> Result<Value> {
         self.create_namespace().await?;
         let kube = &self.workload().kube;
-        let path = kube.kind_of(object).await?.path(
-            object
-                .text("/metadata/namespace")
-                .unwrap_or(self.namespace()),
-            object.name(),
-        );
+        let path = kube.path_of(self.namespace(), object).await?;
         // Registered first, since a call that is cut off may have taken effect.
         if !self.created(&path) {
             self.register(Undo::Delete(path));

@@ -25,6 +25,7 @@ pub enum Exposure {
 
 /// A port of a Service. Each leads to the backend's port for that protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Port {
     /// HTTP on this TCP port.
     Tcp(u16),
