@@ -8,6 +8,30 @@
 #   spoiled-by             the specs that leave the cluster unfit for others. Each runs alone and last.
 version: 1
 failures:
+  - id: standalone-nic-in-pool
+    summary: once a backend pool holds standalone NICs, the next sync of any Service on that load balancer fails
+    in-tree: "<=1.21.2"
+    with: [standalone-vms]
+    specs:
+      [lb::second_service, lb::many_services, "lb::shared_*", "lb::changed_*", lb::idle_timeout, lb::private_address,
+       lb::source_ranges, "lb::local_traffic*", lb::resync, "lb::*_removed_by_hand", pools::scale_out_and_in, pools::excluded_node, pools::deleted_node]
+    error: not a vmss instance
+    spoiled-by: ["lb::*", "pools::*"]
+
+  - id: internal-ipv6-unsupported
+    summary: an internal IPv6 Service is refused
+    in-tree: "<=1.21.2"
+    with: [ipv4, ipv6]
+    specs: ["lb::internal*_ipv6"]
+    error: internal load balancers does not support IPv6
+
+  - id: internal-ipv6-unsupported
+    summary: an internal IPv6 Service is refused
+    in-tree: "<=1.21.2"
+    without: [ipv4]
+    specs: &internal ["lb::internal", "lb::internal_windows", "lb::delete_*_first"]
+    error: internal load balancers does not support IPv6
+
   - id: ipv6-pool-blocks-delete
     summary: an internal IPv6 Service cannot be deleted, because the provider detaches its pool from the primary (IPv4) ipConfiguration only
     in-tree: ">=1.22.4"
@@ -21,9 +45,35 @@ failures:
     in-tree: ">=1.22.4"
     with: [ipv6, scale-set]
     without: [ipv4]
-    specs: &internal ["lb::internal", "lb::internal_windows", "lb::delete_*_first"]
+    specs: *internal
     error: LoadBalancerInUseByVirtualMachineScaleSet
     spoiled-by: *internal
+
+  - id: user-ip-deleted
+    summary: deleting a Service deletes the user's own public IP
+    in-tree: "<=1.21.0"
+    specs: &users-address ["lb::static_address"]
+    error: was deleted
+    spoiled-by: *users-address
+
+  - id: duplicate-ha-ports-rule
+    summary: with HA ports, each port of a Service gets the same all-ports rule
+    in-tree: "<=1.20.3"
+    specs: ["lb::ha_ports"]
+    error: RulesUseSameBackendPortProtocolAndPoolAndFrontendIPWithFloatingIPEnabled
+
+  - id: tcp-probe-with-path
+    summary: with the policy Local, a TCP probe gets a path, which ARM refuses
+    in-tree: "<=1.22.4"
+    specs: ["lb::local_tcp_probe"]
+    error: ProbeRequestPathIsNotNull
+
+  - id: capacity-overwritten
+    summary: the provider writes a cached capacity back to a scale set
+    in-tree: "<=1.21.0"
+    specs: &autoscaled ["pools::autoscaled_capacity"]
+    error: set it back
+    spoiled-by: *autoscaled
 
   - id: empty-scale-set-holds-pool
     summary: the provider finds scale sets through the members of a pool, so an empty one keeps its load balancer from being deleted
@@ -79,3 +129,11 @@ failures:
     out-of-tree: ">=1.34"
     specs: ["lb::*_removed_by_hand"]
     error: "left in ARM: networkSecurityGroups/"
+
+  # reconcileSecurityGroup retains every address in a Service's status, which is still the old one
+  # during that sync. Seen on v1.34.3 and v1.36.5.
+  - id: security-rule-outlives-old-address
+    summary: when a Service gives up a public address, that stays in the security group until the next sync
+    out-of-tree: ">=1.34"
+    specs: ["lb::to_public_and_back", "lb::changed_address"]
+    error: "earlier shape of the Service: networkSecurityGroups/"

@@ -19,7 +19,8 @@ pub fn specs() -> Vec<Spec> {
             .needs([Need::Feature(Feature::AddressAnnotations)]),
         Spec::new("lb::named_address", named_address).needs([ipv4]),
         Spec::new("lb::shared_address", shared_address),
-        Spec::new("lb::changed_address", changed_address),
+        // Alone, or a neighbour's sync could clean up what this one leaves.
+        Spec::new("lb::changed_address", changed_address).needs([Need::Alone]),
         Spec::new("lb::dns_label", dns_label),
         Spec::new("lb::changed_dns_label", changed_dns_label)
             .needs([Need::Feature(Feature::DnsLabelChange)]),

@@ -38,7 +38,9 @@ pub fn specs() -> Vec<Spec> {
             with_both_families(t, Internal)
         })
         .needs(both_families),
-        Spec::new("lb::to_public_and_back", to_public_and_back).needs([Need::Family(Family::V4)]),
+        // Alone, or a neighbour's sync could clean up what this one leaves.
+        Spec::new("lb::to_public_and_back", to_public_and_back)
+            .needs([Need::Family(Family::V4), Need::Alone]),
         Spec::new("lb::many_services", many_services),
     ]);
     specs
