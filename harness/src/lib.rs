@@ -35,11 +35,11 @@ pub mod driver {
     pub use crate::explore::*;
     pub use crate::run::{Plan, Stop};
     pub use crate::scenario::*;
-    pub use crate::subscription::*;
     pub use crate::secrets::Secrets;
     pub use crate::settings::{
         ClusterArgs, Settings, Shard, Target, TestArgs, Variables, parse_duration,
     };
+    pub use crate::subscription::*;
 }
 
 /// Six letters and digits. Without vowels they spell nothing, and after a letter YAML reads no number.

@@ -105,9 +105,15 @@ pub fn main() -> ExitCode {
         Command::Matrix(args) => asynchronously(suite, false, async |context| {
             matrix::command(args, context).await
         }),
-        Command::Explore(args) => asynchronously(suite, false, async |context| explore::command(args, context).await),
-        Command::Doctor(args) => asynchronously(suite, false, async |context| doctor::command(args, context).await),
-        Command::Sweep(args) => asynchronously(suite, false, async |context| sweep::command(args, context).await),
+        Command::Explore(args) => asynchronously(suite, false, async |context| {
+            explore::command(args, context).await
+        }),
+        Command::Doctor(args) => asynchronously(suite, false, async |context| {
+            doctor::command(args, context).await
+        }),
+        Command::Sweep(args) => asynchronously(suite, false, async |context| {
+            sweep::command(args, context).await
+        }),
         Command::Report(args) => report::command(&args),
         Command::Render(args) => render::command(&args),
         Command::Explain(args) => explain::command(&args),

@@ -24,7 +24,7 @@ const CLIENT_IMAGE: &str = "docker.io/curlimages/curl:8.11.1";
 const REQUEST_SECONDS: u64 = 10;
 
 /// No packet from the Internet reaches these, so the runner never dials them itself.
-const UNROUTABLE: [&str; 11] = [
+const UNROUTABLE: [&str; 13] = [
     "0.0.0.0/8",
     "10.0.0.0/8",
     "100.64.0.0/10",
@@ -36,6 +36,8 @@ const UNROUTABLE: [&str; 11] = [
     "198.51.100.0/24",
     "203.0.113.0/24",
     "2001:db8::/32",
+    "fc00::/7",
+    "fe80::/10",
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -186,7 +188,7 @@ impl Trial {
 
     fn runner_can_reach(&self, address: IpAddr, service: &Value) -> bool {
         let obstacle = if address.is_ipv6() && !service.is("/spec/externalTrafficPolicy", "Local") {
-            "Azure does not carry IPv6 from outside to a pod on another node, so that takes the policy Local"
+            "IPv6 is tried from outside only where the traffic policy is Local"
         } else if self
             .0
             .session

@@ -202,7 +202,15 @@ mod tests {
         let names = output.lines().filter_map(|line| line.split('=').next());
         assert_eq!(
             names.collect::<Vec<_>>(),
-            ["GOGC", "GOMAXPROCS", "HOME", "HTTPS_PROXY", "HTTP_PROXY", "TMPDIR", "TZ"]
+            [
+                "GOGC",
+                "GOMAXPROCS",
+                "HOME",
+                "HTTPS_PROXY",
+                "HTTP_PROXY",
+                "TMPDIR",
+                "TZ"
+            ]
         );
     }
 
