@@ -214,6 +214,6 @@ mod tests {
                 .starts_with("KUBETRIAL_WAIT_JOB: `5` is not a duration")
         );
         assert!(error("", &[("SKIP_CLEANUP", "maybe")], &[]).contains("neither true nor false"));
-        assert!(error("", &[], &["jb=1s"]).contains("`job`"));
+        assert!(error("", &[], &["jb=1s"]).contains("the waits are"));
     }
 }
