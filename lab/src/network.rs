@@ -10,7 +10,7 @@ use kubetrial_arm_emulator::Emulator;
 use kubetrial_model::json::JsonExt;
 use kubetrial_model::path::{self, Packet, Protocol, Source};
 use kubetrial_model::server::{Answer, Server};
-use kubetrial_model::{ArmState, KubeState};
+use kubetrial_model::{ArmId, ArmState, KubeState};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -129,7 +129,14 @@ impl Network {
                 return site.receive(&arm, services, &packet(source)).await;
             }
         }
-        for site in self.sites() {
+        let holder = self.emulator.holder_of(address);
+        let Some(holder) = holder.and_then(|id| id.parse::<ArmId>().ok()) else {
+            return Ok(None);
+        };
+        let group = holder.group().to_lowercase();
+        let mut sites = self.sites();
+        sites.retain(|site| site.groups.lock().contains(&group));
+        for site in sites {
             let services = site.services().await?;
             let arm = self.arm_state(&site, &services);
             if arm.frontend_at(address).is_some()

@@ -1,4 +1,4 @@
-//! Certificates. Every key is ECDSA, which takes microseconds to make where RSA takes a second.
+//! Certificates.
 
 use std::sync::Arc;
 
@@ -22,13 +22,19 @@ pub struct Identity {
     pub key: String,
 }
 
+/// An API server verifies a client's certificate on every request. P-384, the library's default,
+/// would take a quarter of its time, and an RSA key takes a second to make.
+pub fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 impl Authority {
     pub fn generate(name: &str) -> anyhow::Result<Self> {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let certificate = params.self_signed(&key)?.pem();
         Ok(Self {
             issuer: Issuer::new(params, key),
@@ -70,7 +76,7 @@ impl Authority {
     ) -> anyhow::Result<Identity> {
         params.extended_key_usages = vec![purpose];
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Identity {
             certificate: params.signed_by(&key, &self.issuer)?.pem(),
             key: key.serialize_pem(),

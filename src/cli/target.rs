@@ -11,7 +11,7 @@ use super::{Abort, Context};
 const LAB_PACE: [(&str, &str); 22] = [
     // Its machines need no identity, and its subscription starts empty.
     ("KUBETRIAL_IGNORE_CHECKS", "vm-identity"),
-    ("KUBETRIAL_MAX_CLUSTERS", "5"),
+    ("KUBETRIAL_MAX_CLUSTERS", "8"),
     ("KUBETRIAL_MAX_REPLACEMENTS", "100"),
     ("KUBETRIAL_WAIT_CONTROLLERS", "1m"),
     ("KUBETRIAL_WAIT_CLUSTER", "3m"),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kubetrial_model::json::JsonExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
@@ -30,7 +30,7 @@ pub(super) struct Lease {
 }
 
 pub(super) struct Supply {
-    ready: mpsc::Receiver<Option<Lease>>,
+    ready: Mutex<mpsc::Receiver<Option<Lease>>>,
     places: Arc<Semaphore>,
     tasks: TaskTracker,
 }
@@ -60,15 +60,15 @@ impl Supply {
             }
         });
         Self {
-            ready,
+            ready: Mutex::new(ready),
             places,
             tasks,
         }
     }
 
     /// Nothing if the run is stopping, or a cluster did not come up, which is on the record by then.
-    pub async fn fresh(&mut self) -> Option<Lease> {
-        self.ready.recv().await.flatten()
+    pub async fn fresh(&self) -> Option<Lease> {
+        self.ready.lock().await.recv().await.flatten()
     }
 
     pub fn give_back(&self, lease: Lease) {
@@ -89,12 +89,15 @@ impl Supply {
         });
     }
 
-    /// Provisions no more, and waits until `last` and every other cluster is gone.
-    pub async fn close(mut self, last: Option<Lease>) {
+    pub fn stop_provisioning(&self) {
         self.places.close();
-        last.into_iter().for_each(|lease| self.give_back(lease));
-        self.ready.close();
-        while let Some(lease) = self.ready.recv().await {
+    }
+
+    /// Waits until every cluster that is not leased out is gone.
+    pub async fn close(&self) {
+        let mut ready = self.ready.lock().await;
+        ready.close();
+        while let Some(lease) = ready.recv().await {
             lease.into_iter().for_each(|lease| self.give_back(lease));
         }
         self.tasks.close();

@@ -23,9 +23,8 @@ pub(super) struct Repeats {
 }
 
 impl Repeats {
-    /// Counts a failure of `steps`, and tells whether to follow it up.
-    pub fn is_news(&mut self, steps: &[Step]) -> bool {
-        self.count += 1;
+    /// Whether a failure of `steps` is worth following up.
+    pub fn is_news(&self, steps: &[Step]) -> bool {
         let present = ingredients(steps);
         self.follow_ups < MOST_FOLLOW_UPS
             && !self

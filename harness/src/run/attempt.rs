@@ -11,6 +11,7 @@ use super::plan::Test;
 use crate::cluster::Cluster;
 use crate::collect::{self, Scene};
 use crate::error::Kind;
+use crate::settings::Wait;
 use crate::{Error, Result, Trial};
 
 pub(crate) enum Outcome {
@@ -20,10 +21,19 @@ pub(crate) enum Outcome {
     Failed(Failure),
 }
 
+/// How much time a spec's cleanup gets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cleanup {
+    Thorough,
+    /// For a cluster that is cheaper to replace than to wait for.
+    BriefAfterFailure,
+}
+
 pub(crate) async fn attempt(
     session: &Arc<Session>,
     cluster: &Arc<Cluster>,
     test: &Test,
+    cleanup: Cleanup,
 ) -> Outcome {
     let (trial, started) = (
         Trial::new(session, cluster, &test.name, &test.spec.name),
@@ -68,8 +78,15 @@ pub(crate) async fn attempt(
     };
     let mut outcome = judge(session.stop.unless_stopped(body).await).await;
 
+    let is_brief = cleanup == Cleanup::BriefAfterFailure
+        && matches!(outcome, Outcome::Failed(_))
+        && !cluster.outlives_its_services;
     let cleanup = tokio::select! {
         cleanup = trial.clean_up() => cleanup,
+        () = tokio::time::sleep(session.settings.timeouts.of(Wait::Quiet)), if is_brief => {
+            cluster.spoiled_by.get_or_init(|| test.name.clone());
+            Ok(())
+        }
         // Deleting the whole cluster cannot wait for this, and makes up for it.
         () = session.stop.out_of_time_for_test_cleanup(), if !cluster.outlives_its_services || session.stop.target_is_lost() => {
             Err(Error::of(Kind::Interrupted, session.stop.reason().unwrap_or_default()))

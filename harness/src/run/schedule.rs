@@ -11,7 +11,7 @@ use kubetrial_report::{Event, Status};
 use tokio::sync::Semaphore;
 
 use super::Session;
-use super::attempt::{Outcome, attempt};
+use super::attempt::{Cleanup, Outcome, attempt};
 use super::known::{KnownFailure, KnownFailures};
 use super::plan::{Batch, Test};
 use crate::cluster::flavor::Flavor;
@@ -128,14 +128,10 @@ impl Lane<'_> {
                 });
                 reason.map(|reason| scheduler.end(test, Status::Skipped, Some(reason), Vec::new())).is_none()
             });
-            tests.sort_by_key(|test| (known.spoils(&test.spec.name), test.spec.disrupts(), test.spec.runs_alone()));
-
-            // All spoilers but the first need another cluster anyway, and need not wait for this one.
-            let first_spoiler = tests.iter().position(|test| known.spoils(&test.spec.name)).unwrap_or(tests.len());
-            let mut elsewhere = Vec::new();
-            while tests.len() > first_spoiler + 1 && self.take_replacement() {
-                elsewhere.push(self.run(vec![tests.remove(first_spoiler + 1)]));
-            }
+            // A known failure mostly waits, so it starts early.
+            let is_expected_to_pass = |test: &Test| test.spec.runs_alone() || known.expected_of(&test.spec.name).is_none();
+            tests.sort_by_key(|test| (known.spoils(&test.spec.name), test.spec.disrupts(), test.spec.runs_alone(), is_expected_to_pass(test)));
+            let elsewhere: Vec<_> = self.share_out(&mut tests, &known).into_iter().map(|tests| self.run(tests)).collect();
             let here = async {
                 let sitting = Sitting { scheduler, cluster, known, any_failed: AtomicBool::new(false) };
                 let unfinished = sitting.run(tests).await;
@@ -153,6 +149,25 @@ impl Lane<'_> {
             join(here, join_all(elsewhere)).await;
         }
         .boxed()
+    }
+
+    /// Takes out of `tests` those for further clusters. All spoilers but the first need one anyway,
+    /// and each of those clusters takes its share of the disruptive tests, which run one at a time.
+    fn share_out(&self, tests: &mut Vec<Test>, known: &KnownFailures) -> Vec<Vec<Test>> {
+        let spoils = |test: &Test| known.spoils(&test.spec.name);
+        let second_spoiler = tests.iter().position(spoils).unwrap_or(tests.len()) + 1;
+        let mut shares = Vec::new();
+        while tests.len() > second_spoiler && self.take_replacement() {
+            shares.push(vec![tests.remove(second_spoiler)]);
+        }
+        let clusters = shares.len();
+        let movable = tests.extract_if(.., |test| {
+            clusters > 0 && test.spec.disrupts() && !spoils(test)
+        });
+        for (index, test) in movable.enumerate() {
+            shares[index % clusters].push(test);
+        }
+        shares
     }
 
     fn take_replacement(&self) -> bool {
@@ -193,12 +208,10 @@ impl Sitting<'_> {
             .filter(|_| !scheduler.strict);
         while self.cluster.spoiled_by.get().is_none() && session.stop.reason().is_none() {
             // A task of its own lets tests use more than one core.
-            let attempting = (session.clone(), self.cluster.clone(), test.clone());
-            let outcome =
-                tokio::spawn(
-                    async move { attempt(&attempting.0, &attempting.1, &attempting.2).await },
-                )
-                .await;
+            let (shared, cluster, own) = (session.clone(), self.cluster.clone(), test.clone());
+            let attempting =
+                async move { attempt(&shared, &cluster, &own, Cleanup::Thorough).await };
+            let outcome = tokio::spawn(attempting).await;
             let outcome = outcome.unwrap_or_else(|cause| {
                 Outcome::Interrupted(format!("kubetrial itself failed: {cause}"))
             });

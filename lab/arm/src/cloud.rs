@@ -10,7 +10,9 @@ use crate::{
     activity::{ActivityLog, Status, Write},
     error::{ArmError, Result, UNKNOWN_ROUTE, refuse},
     groups::Group,
+    json::Json,
     key::{self, Key},
+    kind::Kind,
     message::{Reply, Request},
     network::PublicAddresses,
     operations::Operations,
@@ -113,6 +115,13 @@ impl Cloud {
             self.throttle.admit(request, self.now)?;
         }
         self.route(request)
+    }
+
+    pub fn holder_of(&self, address: std::net::IpAddr) -> Option<String> {
+        let mut addresses = self.store.all().filter(|ip| ip.kind == Kind::PublicIp);
+        let ip = addresses.find(|ip| ip.doc.text("properties/ipAddress").parse() == Ok(address))?;
+        let rendered = render(&self.store, ip);
+        Some(rendered.text("properties/ipConfiguration/id").to_owned()).filter(|id| !id.is_empty())
     }
 
     pub fn commit(&mut self) {

@@ -71,6 +71,11 @@ impl Emulator {
         self.shared.with(|cloud| cloud.resources(group))
     }
 
+    /// The id of the frontend or ipConfiguration that has this public address.
+    pub fn holder_of(&self, address: std::net::IpAddr) -> Option<String> {
+        self.shared.with(|cloud| cloud.holder_of(address))
+    }
+
     /// Every VM and scale-set instance that exists.
     pub fn machines(&self) -> Vec<Machine> {
         self.shared.with(|cloud| cloud.machines())

@@ -19,7 +19,7 @@ use super::api_server_flags::flags;
 use super::flags::ExtraArgs;
 use super::{Runtime, START_TIMEOUT};
 use crate::kubelet::{self, Logs};
-use crate::pki::{Authority, Identity};
+use crate::pki::{self, Authority, Identity};
 use crate::process::{self, Program};
 use crate::tasks::Tasks;
 use crate::{kube_api, scratch};
@@ -135,7 +135,7 @@ impl ApiServer {
 
 fn write_files(config: &ApiServerConfig, relative: &Path) -> anyhow::Result<()> {
     let serving = config.authority.server(config.hosts)?;
-    let signing = rcgen::KeyPair::generate()?;
+    let signing = pki::new_key()?;
     // Nodes, pods and webhooks have made-up addresses, which must never be dialled.
     let selections = ["cluster", "controlplane"].map(|name| {
         let transport = json!({"uds": {"udsName": relative.join(EGRESS_SOCKET)}});

@@ -27,7 +27,7 @@ pub struct Setup<'a> {
 const PROVIDER_VERBOSITY: u32 = 2;
 
 const CONTROLLERS: &str = "daemonset,deployment,endpoint,endpointslice,garbagecollector,job,\
-    namespace,nodeipam,nodelifecycle,podgc,replicaset,serviceaccount,statefulset";
+    namespace,nodelifecycle,podgc,replicaset,serviceaccount,statefulset";
 
 impl Setup<'_> {
     pub fn components(&self) -> Vec<Component> {
@@ -43,13 +43,9 @@ impl Setup<'_> {
         let mut flags = self.flags(NAME, binaries.release.minor <= 23);
         flags
             .set("cluster-name", &self.cluster.name)
-            .set("configure-cloud-routes", false);
-        if let Some(pods) = &self.cluster.pod_subnet {
-            flags
-                .set("allocate-node-cidrs", true)
-                .set("cluster-cidr", pods)
-                .set("service-cluster-ip-range", &self.cluster.service_subnet);
-        }
+            .set("configure-cloud-routes", false)
+            // Only routes need a Node's range, and its allocator holds up the other controllers for 10 s.
+            .set("allocate-node-cidrs", false);
         if binaries.ccm.is_some() {
             flags
                 .set("cloud-provider", "external")

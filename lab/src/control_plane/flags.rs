@@ -13,7 +13,6 @@ pub const GATES: &str = "feature-gates";
 /// has, or call out.
 fn is_passed_on(flag: &str) -> bool {
     const NAMES: &[&str] = &[
-        "allocate-node-cidrs",
         "cluster-cidr",
         "cluster-name",
         "concurrent-service-syncs",

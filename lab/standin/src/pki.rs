@@ -8,6 +8,9 @@ use rcgen::{
 use serde_json::json;
 use url::Url;
 
+/// Of the curves, the one that an API server verifies fastest, as it must on every request.
+const ALGORITHM: &rcgen::SignatureAlgorithm = &rcgen::PKCS_ECDSA_P256_SHA256;
+
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 impl Authority {
@@ -23,7 +26,7 @@ impl Authority {
         ];
         Ok(Self(CertifiedIssuer::self_signed(
             params,
-            KeyPair::generate()?,
+            KeyPair::generate_for(ALGORITHM)?,
         )?))
     }
 
@@ -44,7 +47,7 @@ impl Authority {
             .distinguished_name
             .push(DnType::OrganizationName, "system:masters");
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(ALGORITHM)?;
         let certificate = params.signed_by(&key, &self.0)?;
         let user = format!("{cluster}-admin");
         let context = format!("{user}@{cluster}");

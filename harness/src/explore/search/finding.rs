@@ -1,15 +1,17 @@
 //! From a failure to a finding: shrunk, confirmed and written down.
 
-use kubetrial_report::{Event, PlannedTest, Status};
+use futures::future::join_all;
+use kubetrial_report::{Event, Failure, PlannedTest, Status};
 
-use super::{Played, Search};
+use super::Search;
+use super::lane::Played;
 use crate::explore::world::{Shape, World};
 use crate::explore::{shrink, signature, spec_text};
 use crate::run::plan::Test;
 use crate::scenario::format::Step;
 
 /// The most candidates that one finding gets.
-const MOST_CANDIDATES: usize = 60;
+const MOST_CANDIDATES: usize = 100;
 
 impl Search<'_> {
     /// Makes a test of the failure. Returns its steps, if they fail on a fresh cluster too.
@@ -17,9 +19,9 @@ impl Search<'_> {
         &mut self,
         shape: &Shape,
         signature: &str,
-        history: &[Vec<Step>],
         played: Played,
     ) -> Option<Option<Vec<Step>>> {
+        let history = &played.history;
         let joined = |earlier: &[Vec<Step>]| {
             World::prune(shape, [&earlier.concat()[..], &played.steps].concat())
         };
@@ -51,23 +53,18 @@ impl Search<'_> {
             if shrunk.is_none() || trail.is_empty() {
                 break;
             }
-            if self.lease.as_ref().is_some_and(|lease| lease.is_used) {
-                self.retire();
-            }
-            match self.attempt(&test).await {
-                Some(Some(failure)) if signature::of(&failure) == signature => {
-                    self.lease
-                        .iter_mut()
-                        .for_each(|lease| lease.shows_a_finding = true);
+            let is_same = |failure: &Failure| signature::of(failure) == signature;
+            match self.lanes.last_mut()?.confirm(&test, is_same).await {
+                Some(Some(failure)) => {
                     (confirmation, confirmed) = (Some(failure), Some(steps.clone()));
                 }
-                Some(_) => continue,
+                Some(None) => continue,
                 None => {}
             }
             break;
         }
 
-        let stopped = shrunk.is_none() || self.session.stop.reason().is_some();
+        let stopped = shrunk.is_none() || self.grounds.session.stop.reason().is_some();
         let (status, word, failure) = match confirmation {
             Some(failure) => (Status::Failed, "confirmed on a fresh cluster", failure),
             None => {
@@ -82,19 +79,20 @@ impl Search<'_> {
         };
         let test = format!("{}::{name}", self.batch.flavor.name);
         let rerun = self
+            .grounds
             .session
             .bus
             .results()
             .test(&test)
             .map(|test| test.rerun.clone())
             .unwrap_or_default();
-        self.session.bus.emit(Event::TestEnded {
+        self.grounds.session.bus.emit(Event::TestEnded {
             test,
             status,
             message: Some(failure.message),
             findings: failure.findings,
         });
-        self.say(&format!(
+        self.grounds.say(&format!(
             "finding {}, {word}: {signature}\n  {file}\n  replay: {rerun}",
             self.findings
         ));
@@ -111,37 +109,46 @@ impl Search<'_> {
         trail: &mut Vec<Vec<Step>>,
     ) -> Option<()> {
         let (mut tried, mut harmless): (Vec<Vec<Step>>, Vec<Vec<Step>>) = Default::default();
-        // The boldest cut goes first: it often fails, and that spares replaying the rest.
-        let boldest = starts
-            .first()
-            .and_then(|steps| shrink::candidates(shape, steps).into_iter().next());
-        let mut queue: Vec<Vec<Step>> = boldest.into_iter().chain(starts.iter().cloned()).collect();
-        while tried.len() < MOST_CANDIDATES
-            && let Some(candidate) = queue
-                .iter()
-                .find(|candidate| {
-                    !tried.contains(candidate)
-                        && !harmless
-                            .iter()
-                            .any(|whole| shrink::is_part_of(candidate, whole))
-                })
-                .cloned()
-        {
-            let played = self.play("explore::candidate", &candidate).await?;
-            harmless.extend(played.failure.is_none().then(|| candidate.clone()));
-            tried.push(candidate);
-            // A reader should see the step that fails, and not have to know that cleanup takes it.
-            if played
-                .failure
-                .as_ref()
-                .is_some_and(|failure| signature::of(failure) == signature)
-                && (in_cleanup || !played.all_passed)
-            {
-                queue = shrink::candidates(shape, &played.steps);
-                trail.push(played.steps);
+        let width = self.lanes.len();
+        // The boldest cuts go first: they often fail, and that spares replaying the rest.
+        let mut queue = shrink::candidates(shape, starts.first()?);
+        queue.truncate(width.saturating_sub(1).max(1));
+        let mut starts = starts.iter().cloned();
+        queue.extend(starts.next());
+        while tried.len() < MOST_CANDIDATES {
+            let is_open = |candidate: &&Vec<Step>| {
+                !tried.contains(candidate)
+                    && !harmless
+                        .iter()
+                        .any(|whole| shrink::is_part_of(candidate, whole))
+            };
+            let round: Vec<Vec<Step>> = queue.iter().filter(is_open).take(width).cloned().collect();
+            if round.is_empty() {
+                match starts.next().filter(|_| trail.is_empty()) {
+                    Some(longer) => queue = vec![longer],
+                    None => break,
+                }
+                continue;
             }
-            if !self.lease.as_ref()?.is_clean(self.session).await {
-                self.retire();
+            let playing = self.lanes.iter_mut().zip(&round);
+            let outcomes = join_all(playing.map(|(lane, steps)| lane.play_candidate(steps))).await;
+            let mut failing = Vec::new();
+            for (candidate, played) in round.into_iter().zip(outcomes) {
+                let played = played?;
+                match &played.failure {
+                    None => harmless.push(candidate.clone()),
+                    // A reader should see the step that fails, and not have to know that cleanup takes it.
+                    Some(_) if played.all_passed && !in_cleanup => {}
+                    Some(failure) if signature::of(failure) == signature => {
+                        failing.push(played.steps);
+                    }
+                    Some(_) => {}
+                }
+                tried.push(candidate);
+            }
+            if let Some(shortest) = failing.into_iter().min_by_key(Vec::len) {
+                queue = shrink::candidates(shape, &shortest);
+                trail.push(shortest);
             }
         }
         Some(())
@@ -157,7 +164,7 @@ impl Search<'_> {
     ) -> Option<(Test, String)> {
         let (flavor, folder) = (
             &self.batch.flavor.name,
-            self.session.artifacts.join("specs"),
+            self.grounds.session.artifacts.join("specs"),
         );
         let file = format!("{flavor}-{}.yaml", name.trim_start_matches("explore::"));
         let text = format!(
@@ -168,7 +175,7 @@ impl Search<'_> {
         folder.write(&file, &text);
         let path = folder.path().join(&file);
         let spec = crate::scenario::parse(&file, &text)
-            .inspect_err(|mistake| self.give_up(mistake))
+            .inspect_err(|mistake| self.grounds.give_up(mistake))
             .ok()?;
         let test = Test {
             name: format!("{flavor}::{name}"),
@@ -179,7 +186,7 @@ impl Search<'_> {
             let rerun =
                 self.plan
                     .rerun_command_with(self.batch, &test, std::slice::from_ref(&path));
-            self.session.bus.add_test(PlannedTest {
+            self.grounds.session.bus.add_test(PlannedTest {
                 name: test.name.clone(),
                 rerun,
             });

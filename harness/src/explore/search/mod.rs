@@ -1,249 +1,191 @@
-//! The search on one flavor: runs sequences, and follows up the failures that are new.
+//! The search on one flavor: runs sequences side by side, and pauses to follow up the failures that are new.
 
 mod finding;
+mod lane;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use kubetrial_report::{Event, Failure};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 
-use super::clusters::{Lease, Supply};
+use super::clusters::Supply;
 use super::coverage::Coverage;
 use super::signature::{self, Repeats};
 use super::world::Shape;
 use super::{Exploration, generate};
-use crate::Spec;
-use crate::run::attempt::{Outcome, attempt};
-use crate::run::plan::{Batch, Test};
+use crate::run::plan::Batch;
 use crate::run::{Plan, Session};
-use crate::scenario::Scenario;
-use crate::scenario::format::Step;
-use crate::scenario::play::Player;
 use crate::settings::spelled;
+use lane::{Grounds, Lane, Played};
 
+const LANES_PER_CORE: usize = 2;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
-
-/// A cluster is retired after this many steps, since a failure may need them all replayed.
-const LONGEST_HISTORY: usize = 150;
 
 pub(super) struct Search<'a> {
     plan: &'a Plan,
     batch: &'a Batch,
     options: &'a Exploration,
-    session: &'a Arc<Session>,
-    supply: Supply,
-    lease: Option<Lease>,
+    grounds: &'a Grounds<'a>,
+    lanes: Vec<Lane<'a>>,
+    /// The sequences that have not begun.
+    ahead: Range<u64>,
+    /// The time of search, which stands still while a failure is followed up.
+    spent: Duration,
     coverage: Coverage,
     /// By signature.
     failures: BTreeMap<String, Repeats>,
-    attempts: u32,
     findings: u32,
 }
 
-/// How far a list of steps got.
-struct Played {
-    /// The steps that were begun.
-    steps: Vec<Step>,
-    /// Whether they all passed, so that a failure is the cleanup's.
-    all_passed: bool,
-    failure: Option<Failure>,
+/// A failed sequence that may be worth following up.
+struct Lead {
+    index: u64,
+    signature: String,
+    found_after: Duration,
+    played: Played,
 }
 
 /// Throughout, `None` means that the run is stopping or has no more clusters.
-impl<'a> Search<'a> {
-    pub async fn run(
-        plan: &'a Plan,
-        batch: &'a Batch,
-        options: &'a Exploration,
-        session: &'a Arc<Session>,
-    ) {
-        let supply = Supply::start(session, &batch.flavor);
-        let mut search = Self {
+impl Search<'_> {
+    pub async fn run(plan: &Plan, batch: &Batch, options: &Exploration, session: &Arc<Session>) {
+        let grounds = Grounds {
+            session,
+            flavor: &batch.flavor.name,
+            supply: Supply::start(session, &batch.flavor),
+            attempts: 0.into(),
+        };
+        // One place is left for the cluster that replaces a spoiled one.
+        let places = session.settings.max_clusters.saturating_sub(1);
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let lanes = places.clamp(1, cores * LANES_PER_CORE);
+        let mut search = Search {
             plan,
             batch,
             options,
-            session,
-            supply,
-            lease: None,
+            grounds: &grounds,
+            lanes: (0..lanes).map(|_| Lane::new(&grounds)).collect(),
+            ahead: 0..options.sequences.unwrap_or(u64::MAX),
+            spent: Duration::ZERO,
             coverage: Coverage::default(),
             failures: BTreeMap::new(),
-            attempts: 0,
             findings: 0,
         };
-        let mut spent = Duration::ZERO;
-        search.search(&mut spent).await;
-        let flavor = &batch.flavor.name;
-        session
-            .artifacts
-            .join("explore")
-            .write_json(&format!("{flavor}-coverage.json"), &search.coverage);
+        search.search().await;
+        search.sum_up();
+        grounds.supply.stop_provisioning();
+        search.lanes.iter_mut().for_each(Lane::retire);
+        grounds.supply.close().await;
+    }
+
+    async fn search(&mut self) -> Option<()> {
+        let shape = self.lanes.last_mut()?.shape().await?;
+        loop {
+            let leads = self.play_until_news(&shape).await?;
+            if leads.is_empty() {
+                return Some(());
+            }
+            for lead in leads {
+                // An earlier lead may have explained it since.
+                if !self.repeats(&lead.signature).is_news(&lead.played.steps) {
+                    continue;
+                }
+                self.grounds.say(&format!(
+                    "sequence {} failed at step {} after {} of search, and is being shrunk: {}",
+                    lead.index,
+                    lead.played.steps.len(),
+                    spelled(lead.found_after),
+                    lead.signature
+                ));
+                let confirmed = self.follow_up(&shape, &lead.signature, lead.played).await?;
+                self.repeats(&lead.signature)
+                    .followed_up(confirmed.as_deref());
+            }
+            // No history tells what the candidates did to these clusters.
+            self.lanes.iter_mut().for_each(Lane::retire_if_used);
+        }
+    }
+
+    /// Keeps every lane busy until there is a lead, or the budget or the sequences run out.
+    async fn play_until_news(&mut self, shape: &Shape) -> Option<Vec<Lead>> {
+        let budget = self.options.budget / self.plan.batches.len() as u32;
+        let (before, began) = (self.spent, Instant::now());
+        let (mut playing, mut leads) = (FuturesUnordered::new(), Vec::new());
+        let (mut shown, mut is_over) = (before, false);
+        loop {
+            is_over |= self.grounds.session.stop.reason().is_some();
+            while !is_over
+                && leads.is_empty()
+                && self.spent < budget
+                && !self.lanes.is_empty()
+                && let Some(index) = self.ahead.next()
+                && let Some(mut lane) = self.lanes.pop()
+            {
+                let steps = generate::sequence(shape, self.options.seed, index);
+                playing.push(async move { (lane.play_sequence(index, steps).await, index, lane) });
+            }
+            let Some((played, index, lane)) = playing.next().await else {
+                return (!is_over).then_some(leads);
+            };
+            self.lanes.push(lane);
+            self.spent = before + began.elapsed();
+            match played {
+                Some(played) => leads.extend(self.take_in(shape, index, played)),
+                None => is_over = true,
+            }
+            if self.spent >= shown + PROGRESS_INTERVAL {
+                shown = self.spent;
+                self.grounds.say(&self.progress());
+            }
+        }
+    }
+
+    /// Counts a sequence, and returns its failure unless that is known or a repeat.
+    fn take_in(&mut self, shape: &Shape, index: u64, played: Played) -> Option<Lead> {
+        self.coverage.count(&played.steps, shape.replicas());
+        let failure = played.failure.as_ref()?;
+        let known = self.plan.known.of(&shape.provider, &shape.topology);
+        let known = known.all().iter().find(|known| {
+            !self.options.strict && signature::first_error(failure).contains(&known.error)
+        });
+        let signature = known.map_or_else(
+            || signature::of(failure),
+            |known| format!("the known failure {}", known.id),
+        );
+        let repeats = self.repeats(&signature);
+        repeats.count += 1;
+        (known.is_none() && repeats.is_news(&played.steps)).then_some(Lead {
+            index,
+            signature,
+            found_after: self.spent,
+            played,
+        })
+    }
+
+    fn repeats(&mut self, signature: &str) -> &mut Repeats {
+        self.failures.entry(signature.to_owned()).or_default()
+    }
+
+    fn progress(&self) -> String {
+        self.coverage.line(self.spent.as_secs_f64())
+    }
+
+    fn sum_up(&self) {
+        let (session, flavor) = (self.grounds.session, self.grounds.flavor);
+        let folder = session.artifacts.join("explore");
+        folder.write_json(&format!("{flavor}-coverage.json"), &self.coverage);
         session.bus.notice(format!(
             "{flavor}, seed {}: searched for {}: {}",
-            options.seed,
-            spelled(spent),
-            search.coverage.line(spent.as_secs_f64())
+            self.options.seed,
+            spelled(self.spent),
+            self.progress()
         ));
-        for (signature, Repeats { count, .. }) in &search.failures {
+        for (signature, Repeats { count, .. }) in &self.failures {
             session.bus.notice(format!(
                 "{flavor}: {count} of the sequences failed with: {signature}"
             ));
         }
-        search.supply.close(search.lease).await;
-    }
-
-    async fn search(&mut self, spent: &mut Duration) -> Option<()> {
-        let cluster = self.cluster().await?.cluster.clone();
-        let shape = Shape {
-            topology: cluster.topology.lock().clone(),
-            provider: cluster.provider.clone(),
-        };
-        drop(cluster);
-        let known = self.plan.known.of(&shape.provider, &shape.topology);
-        let budget = self.options.budget / self.plan.batches.len() as u32;
-        let (mut history, mut shown): (Vec<Vec<Step>>, _) = (Vec::new(), Duration::ZERO);
-        for index in (0..self.options.sequences.unwrap_or(u64::MAX))
-            .take_while(|_| self.session.stop.reason().is_none())
-        {
-            if *spent >= budget {
-                break;
-            }
-            let (began, steps) = (
-                Instant::now(),
-                generate::sequence(&shape, self.options.seed, index),
-            );
-            let played = self
-                .play(&format!("explore::sequence_{index}"), &steps)
-                .await;
-            *spent += began.elapsed();
-            let played = played?;
-            self.coverage.count(&played.steps, shape.replicas());
-            if *spent >= shown + PROGRESS_INTERVAL {
-                shown = *spent;
-                self.say(&self.coverage.line(spent.as_secs_f64()));
-            }
-            let Some(failure) = &played.failure else {
-                // No step puts a deleted Node back, so a history could not be replayed past one.
-                let deleted_a_node = steps.iter().any(|step| matches!(step, Step::DeleteNode(_)));
-                history.push(steps);
-                if deleted_a_node
-                    || !played.all_passed
-                    || history.iter().map(Vec::len).sum::<usize>() > LONGEST_HISTORY
-                {
-                    self.retire();
-                    history.clear();
-                }
-                continue;
-            };
-            self.retire();
-            let history = std::mem::take(&mut history);
-            let known = known.all().iter().find(|known| {
-                !self.options.strict && signature::first_error(failure).contains(&known.error)
-            });
-            let signature = known.map_or_else(
-                || signature::of(failure),
-                |known| format!("the known failure {}", known.id),
-            );
-            if self
-                .failures
-                .entry(signature.clone())
-                .or_default()
-                .is_news(&played.steps)
-                && known.is_none()
-            {
-                self.say(&format!("sequence {index} failed at step {} after {} of search, and is being shrunk: {signature}", played.steps.len(), spelled(*spent)));
-                let confirmed = self.follow_up(&shape, &signature, &history, played).await?;
-                self.failures
-                    .entry(signature)
-                    .or_default()
-                    .followed_up(confirmed.as_deref());
-                self.retire();
-            }
-        }
-        Some(())
-    }
-
-    /// The attempt is no test of the run, so only `events.jsonl` has its steps.
-    async fn play(&mut self, name: &str, steps: &[Step]) -> Option<Played> {
-        let scenario = Arc::new(
-            Scenario::new(steps.to_vec(), true)
-                .inspect_err(|(_, mistake)| self.give_up(&mistake.message))
-                .ok()?,
-        );
-        let passed = Arc::new(AtomicUsize::new(0));
-        let counter = passed.clone();
-        let body = move |trial| {
-            let (scenario, passed) = (scenario.clone(), counter.clone());
-            async move {
-                let mut player = Player::new(trial, &scenario);
-                for step in &scenario.steps {
-                    player.play(step).await?;
-                    passed.fetch_add(1, Ordering::Relaxed);
-                }
-                Ok(())
-            }
-        };
-        self.attempts += 1;
-        let test = Test {
-            name: format!("{}::{name}", self.batch.flavor.name),
-            spec: Spec::new(name, body),
-            failed_attempts: self.attempts - 1,
-        };
-        let failure = self.attempt(&test).await?;
-        let passed = passed.load(Ordering::Relaxed);
-        Some(Played {
-            steps: steps.iter().take(passed + 1).cloned().collect(),
-            all_passed: passed == steps.len(),
-            failure,
-        })
-    }
-
-    async fn attempt(&mut self, test: &Test) -> Option<Option<Failure>> {
-        let lease = self.cluster().await?;
-        lease.is_used = true;
-        let cluster = lease.cluster.clone();
-        match attempt(self.session, &cluster, test).await {
-            Outcome::Passed => Some(None),
-            Outcome::Failed(failure) => Some(Some(failure)),
-            Outcome::Interrupted(_) => None,
-            Outcome::Skipped(reason) => match &cluster.setting_not_understood {
-                Some(_) => {
-                    self.give_up(&reason);
-                    None
-                }
-                None => {
-                    self.session
-                        .bus
-                        .notice(format!("a sequence ended early: {reason}"));
-                    Some(None)
-                }
-            },
-        }
-    }
-
-    async fn cluster(&mut self) -> Option<&mut Lease> {
-        if self.lease.is_none() {
-            self.lease = self.supply.fresh().await;
-        }
-        self.lease.as_mut()
-    }
-
-    fn retire(&mut self) {
-        if let Some(lease) = self.lease.take() {
-            self.supply.give_back(lease);
-        }
-    }
-
-    fn say(&self, text: &str) {
-        self.session
-            .bus
-            .say(&format!("explore {}: {text}", self.batch.flavor.name));
-    }
-
-    fn give_up(&self, reason: &dyn std::fmt::Display) {
-        self.session.bus.emit(Event::RunFailed {
-            message: format!("cannot explore: {reason}"),
-        });
     }
 }
