@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::ArmId;
 
 /// Reads fields by [JSON pointer](Value::pointer). A missing or mistyped field reads as empty.
-pub trait JsonExt {
+pub trait JsonExt: sealed::Sealed {
     /// The string at `pointer`.
     fn text(&self, pointer: &str) -> Option<&str>;
     /// The integer at `pointer`.
@@ -42,6 +42,12 @@ pub trait JsonExt {
     }
 }
 
+/// Only [`Value`] implements [`JsonExt`], so that the trait can gain methods.
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for serde_json::Value {}
+}
+
 impl JsonExt for Value {
     fn text(&self, pointer: &str) -> Option<&str> {
         at(self, pointer)?.as_str()
@@ -64,7 +70,7 @@ impl JsonExt for Value {
 
 /// `Value::pointer`, without its two allocations per segment where nothing is escaped.
 fn at<'a>(value: &'a Value, pointer: &str) -> Option<&'a Value> {
-    if pointer.contains('~') {
+    if pointer.contains('~') || !pointer.starts_with('/') {
         return value.pointer(pointer);
     }
     pointer
@@ -74,4 +80,19 @@ fn at<'a>(value: &'a Value, pointer: &str) -> Option<&'a Value> {
             Value::Array(items) => items.get(segment.parse::<usize>().ok()?),
             other => other.get(segment),
         })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pointer_without_its_leading_slash_finds_nothing() {
+        let object = json!({"name": "outer", "spec": {"name": "inner"}});
+        assert_eq!(object.text("/spec/name"), Some("inner"));
+        assert_eq!(object.text("spec/name"), None);
+        assert_eq!(json!("whole").text(""), Some("whole"));
+    }
 }
