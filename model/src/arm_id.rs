@@ -19,6 +19,7 @@ pub struct InvalidArmId(String);
 
 impl ArmId {
     /// The id of a resource group.
+    #[doc(hidden)]
     pub fn of_group(subscription: &str, group: &str) -> Self {
         Self::from_text(format!(
             "/subscriptions/{subscription}/resourceGroups/{group}"

@@ -1,6 +1,6 @@
 //! A snapshot of ARM resources, indexed for the questions that checks and traces ask.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::IpAddr;
 
 use serde_json::Value;
@@ -68,6 +68,7 @@ impl<'a> Frontend<'a> {
 
 impl ArmState {
     /// Indexes `resources`. Anything without an id is dropped.
+    #[doc(hidden)]
     pub fn new(resources: Vec<Value>) -> Self {
         let resources: BTreeMap<ArmId, Value> = resources
             .into_iter()
@@ -141,7 +142,7 @@ impl ArmState {
         let listed = self.get(pool).map_or(&[][..], |pool| {
             pool.items("/properties/loadBalancerBackendAddresses")
         });
-        let addresses: std::collections::HashSet<IpAddr> = listed
+        let addresses: HashSet<IpAddr> = listed
             .iter()
             .filter_map(|entry| entry.text("/properties/ipAddress")?.parse().ok())
             .collect();

@@ -15,10 +15,8 @@ pub struct KubeState {
 
 /// A ready pod behind one port of a Service.
 #[derive(Clone, Debug)]
-pub struct Endpoint<'a> {
-    /// The pod's name.
+pub(crate) struct Endpoint<'a> {
     pub pod: &'a str,
-    /// The name of the pod's Node.
     pub node: &'a str,
     /// The container's port.
     pub port: u16,
@@ -44,7 +42,12 @@ impl KubeState {
     }
 
     /// The ready endpoints of `family` behind `port`, an entry of the Service's `spec.ports`.
-    pub fn endpoints(&self, service: &Value, port: &Value, family: Family) -> Vec<Endpoint<'_>> {
+    pub(crate) fn endpoints(
+        &self,
+        service: &Value,
+        port: &Value,
+        family: Family,
+    ) -> Vec<Endpoint<'_>> {
         let slices = self.of_kind("EndpointSlice").filter(|slice| {
             namespace_of(slice) == namespace_of(service)
                 && slice.is("/addressType", family.as_str())

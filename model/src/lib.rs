@@ -1,8 +1,4 @@
 //! Pure logic that kubetrial's harness and lab share.
-pub mod substitution;
-pub mod template;
-pub mod text;
-pub mod yaml;
 
 mod arm_id;
 mod arm_state;
@@ -11,8 +7,12 @@ pub mod kube_state;
 pub mod path;
 mod platform;
 pub mod server;
+pub mod substitution;
+pub mod template;
+pub mod text;
 pub mod topology;
 pub mod version;
+pub mod yaml;
 
 pub use arm_id::{ArmId, InvalidArmId};
 pub use arm_state::{ArmState, Frontend, IpConfiguration};

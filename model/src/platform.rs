@@ -58,6 +58,7 @@ pub enum Os {
 
 impl Os {
     /// Reads an `osType` or a `kubernetes.io/os` label. Anything but Windows is Linux.
+    #[doc(hidden)]
     pub fn named(name: &str) -> Self {
         if name.eq_ignore_ascii_case("windows") {
             Self::Windows

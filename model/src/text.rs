@@ -110,7 +110,7 @@ pub(crate) fn line_at(text: &str, offset: usize) -> usize {
         .count()
 }
 
-pub(crate) fn too_large(name: &str) -> InputError {
+fn too_large(name: &str) -> InputError {
     InputError::new(
         name,
         None,

@@ -1,7 +1,6 @@
 //! The shape of a cluster, read from its rendered template.
 
 use ipnet::IpNet;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::json::JsonExt;
@@ -24,6 +23,7 @@ pub struct Topology {
     /// Whether AKS runs its control plane.
     pub managed: bool,
     /// Whether its machines come from a ClusterClass, so that the template does not show them.
+    #[doc(hidden)]
     pub from_class: bool,
 }
 
@@ -45,6 +45,7 @@ pub struct Pool {
 
 impl Pool {
     /// A pool whose VM size is not known.
+    #[doc(hidden)]
     pub fn new(name: String, kind: PoolKind, os: Os, replicas: u32) -> Self {
         Self {
             name,
@@ -57,8 +58,7 @@ impl Pool {
 }
 
 /// How a group of machines exists in Azure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PoolKind {
     /// The control plane's VMs.
@@ -86,6 +86,7 @@ pub struct TopologyError {
 
 impl Topology {
     /// Reads the documents of a rendered template.
+    #[doc(hidden)]
     pub fn of(documents: &[Value]) -> Result<Self, TopologyError> {
         let template = Template(documents);
         let clusters: Vec<&Value> = documents
@@ -193,8 +194,9 @@ impl<'a> Template<'a> {
             let network: IpNet = block
                 .parse()
                 .map_err(|_| self.error(cluster, &format!("has `{block}` where a CIDR belongs")))?;
-            if !families.contains(&Family::of(network.addr())) {
-                families.push(Family::of(network.addr()));
+            let family = Family::of(network.addr());
+            if !families.contains(&family) {
+                families.push(family);
             }
         }
         Ok(if families.is_empty() {

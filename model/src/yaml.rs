@@ -9,11 +9,11 @@ use serde_saphyr::{Error, Options, Spanned, UserMessageFormatter};
 use crate::text::{InputError, MAX_FILE_BYTES};
 
 /// How deep mappings and sequences may nest.
-pub const MAX_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 64;
 /// How many values a file may hold once its aliases are expanded.
-pub const MAX_VALUES: usize = 250_000;
+const MAX_VALUES: usize = 250_000;
 /// How many documents a file may hold.
-pub const MAX_DOCUMENTS: usize = 10_000;
+const MAX_DOCUMENTS: usize = 10_000;
 
 /// One document of a YAML stream.
 #[derive(Clone, Debug, PartialEq)]

@@ -83,19 +83,6 @@ pub enum Stage {
     Endpoint,
 }
 
-impl Stage {
-    /// Every stage, in order.
-    pub const ALL: [Self; 7] = [
-        Self::Frontend,
-        Self::Rule,
-        Self::Probe,
-        Self::Pool,
-        Self::IpConfiguration,
-        Self::SecurityGroup,
-        Self::Endpoint,
-    ];
-}
-
 impl fmt::Display for Stage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

@@ -43,6 +43,10 @@ impl<'a> ServicePort<'a> {
         })
     }
 
+    fn is_local(&self) -> bool {
+        self.service.is("/spec/externalTrafficPolicy", "Local")
+    }
+
     /// The endpoints to which `node` forwards, or with `None`, to which any Node does.
     pub fn endpoints(
         &self,
@@ -51,7 +55,7 @@ impl<'a> ServicePort<'a> {
         node: Option<&str>,
     ) -> Vec<Endpoint<'a>> {
         let mut endpoints = kube.endpoints(self.service, self.port, family);
-        if self.service.is("/spec/externalTrafficPolicy", "Local") {
+        if self.is_local() {
             endpoints.retain(|endpoint| node.is_none_or(|node| endpoint.node == node));
         }
         endpoints
@@ -120,9 +124,7 @@ pub(super) fn health<'a>(kube: &'a KubeState, probe: &Value, family: Family) -> 
                 answer.status
             ))
         }
-        Some(_) if target.service.is("/spec/externalTrafficPolicy", "Local") => {
-            Health::BesideEndpoints(endpoints)
-        }
+        Some(_) if target.is_local() => Health::BesideEndpoints(endpoints),
         Some(_) => Health::Everywhere,
     }
 }

@@ -86,7 +86,15 @@ fn a_healthy_path_ends_at_the_pod() {
     );
     assert_eq!(
         trace.hops.iter().map(|hop| hop.stage).collect::<Vec<_>>(),
-        Stage::ALL
+        [
+            Stage::Frontend,
+            Stage::Rule,
+            Stage::Probe,
+            Stage::Pool,
+            Stage::IpConfiguration,
+            Stage::SecurityGroup,
+            Stage::Endpoint
+        ]
     );
 }
 

@@ -327,12 +327,22 @@ impl<'a> Walk<'a> {
         let mut healthy = backends
             .iter()
             .filter(|backend| health.holds_on(backend.node));
-        match healthy.find_map(|backend| target.endpoints(self.kube, self.family, Some(backend.node)).into_iter().next()) {
-            Some(endpoint) => {
-                let delivery = Delivery { namespace: namespace.to_owned(), pod: endpoint.pod.to_owned(), port: endpoint.port };
-                self.pass(Stage::Endpoint, None, format!("pod {} on {}", endpoint.pod, endpoint.node), delivery)
-            }
-            None => self.stop(Stage::Endpoint, None, format!("the traffic policy is Local, and no member of the pool runs a pod of {namespace}/{name}")),
-        }
+        let reached = healthy.find_map(|backend| {
+            let endpoints = target.endpoints(self.kube, self.family, Some(backend.node));
+            endpoints.into_iter().next()
+        });
+        let Some(endpoint) = reached else {
+            let detail = format!(
+                "the traffic policy is Local, and no member of the pool runs a pod of {namespace}/{name}"
+            );
+            return self.stop(Stage::Endpoint, None, detail);
+        };
+        let delivery = Delivery {
+            namespace: namespace.to_owned(),
+            pod: endpoint.pod.to_owned(),
+            port: endpoint.port,
+        };
+        let detail = format!("pod {} on {}", endpoint.pod, endpoint.node);
+        self.pass(Stage::Endpoint, None, detail, delivery)
     }
 }

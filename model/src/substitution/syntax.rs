@@ -36,6 +36,7 @@ pub(super) enum Occurrence {
 }
 
 /// A token comes before the shorter ones that it starts with.
+#[rustfmt::skip]
 const OPERATORS: &[(&str, Operator)] = &[
     (":=", Operator::Default),
     (":-", Operator::Default),
@@ -43,62 +44,14 @@ const OPERATORS: &[(&str, Operator)] = &[
     (":+", Operator::Default),
     ("=", Operator::Default),
     (":", Operator::Substring),
-    (
-        "^^",
-        Operator::Case {
-            upper: true,
-            all: true,
-        },
-    ),
-    (
-        "^",
-        Operator::Case {
-            upper: true,
-            all: false,
-        },
-    ),
-    (
-        ",,",
-        Operator::Case {
-            upper: false,
-            all: true,
-        },
-    ),
-    (
-        ",",
-        Operator::Case {
-            upper: false,
-            all: false,
-        },
-    ),
-    (
-        "##",
-        Operator::Trim {
-            suffix: false,
-            longest: true,
-        },
-    ),
-    (
-        "#",
-        Operator::Trim {
-            suffix: false,
-            longest: false,
-        },
-    ),
-    (
-        "%%",
-        Operator::Trim {
-            suffix: true,
-            longest: true,
-        },
-    ),
-    (
-        "%",
-        Operator::Trim {
-            suffix: true,
-            longest: false,
-        },
-    ),
+    ("^^", Operator::Case { upper: true, all: true }),
+    ("^", Operator::Case { upper: true, all: false }),
+    (",,", Operator::Case { upper: false, all: true }),
+    (",", Operator::Case { upper: false, all: false }),
+    ("##", Operator::Trim { suffix: false, longest: true }),
+    ("#", Operator::Trim { suffix: false, longest: false }),
+    ("%%", Operator::Trim { suffix: true, longest: true }),
+    ("%", Operator::Trim { suffix: true, longest: false }),
     ("//", Operator::Replace(Occurrence::All)),
     ("/#", Operator::Replace(Occurrence::Prefix)),
     ("/%", Operator::Replace(Occurrence::Suffix)),
