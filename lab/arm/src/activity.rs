@@ -108,12 +108,12 @@ pub struct ActivityLog {
 
 impl ActivityLog {
     /// How many events were ever recorded.
-    pub fn len(&self) -> u64 {
+    pub fn recorded(&self) -> u64 {
         self.events.back().map_or(0, |event| event.serial)
     }
 
     pub fn record(&mut self, write: Write, status: Status) {
-        let (serial, time) = (self.len() + 1, Timestamp::now());
+        let (serial, time) = (self.recorded() + 1, Timestamp::now());
         self.events.push_back(Event {
             serial,
             time,

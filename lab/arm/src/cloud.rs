@@ -10,14 +10,14 @@ use crate::{
     activity::{ActivityLog, Status, Write},
     error::{ArmError, Result, UNKNOWN_ROUTE, refuse},
     groups::Group,
-    key::{self, Key},
+    key::Key,
     message::{Reply, Request},
     network::PublicAddresses,
     operations::Operations,
     render::render,
     sign_in::Directory,
-    store::{State, Store},
-    throttle::Throttle,
+    store::Store,
+    throttle::{Throttle, with_remaining_calls},
 };
 
 pub struct Cloud {
@@ -65,7 +65,7 @@ impl Cloud {
 
     /// Answers a request. One that is refused changes nothing.
     pub fn handle(&mut self, mut request: Request) -> Reply {
-        let recorded = self.activity.len();
+        let recorded = self.activity.recorded();
         let result = self.admit_and_route(&mut request);
         if let Err(error) = &result {
             self.store.roll_back();
@@ -78,13 +78,13 @@ impl Cloud {
             return result.unwrap_or_else(Reply::from);
         }
         // An operation has recorded its own start.
-        if !request.is_read() && self.activity.len() == recorded {
+        if !request.is_read() && self.activity.recorded() == recorded {
             let refusal = result.as_ref().err().cloned();
             let status = refusal.map_or(Status::Succeeded, Status::Failed);
             self.activity
                 .record(Write::of(&request, Uuid::new_v4()), status);
         }
-        Throttle::report(&request, result.unwrap_or_else(Reply::from))
+        with_remaining_calls(&request, result.unwrap_or_else(Reply::from))
     }
 
     fn admit_and_route(&mut self, request: &mut Request) -> Result<Reply> {
@@ -109,7 +109,7 @@ impl Cloud {
             );
             return Err(ArmError::new(403, "AuthorizationFailed", message));
         }
-        if self.has(Fault::Throttling) && !key::collection(&request.path).starts_with("operation") {
+        if self.has(Fault::Throttling) && !request.is_poll() {
             self.throttle.admit(request, self.now)?;
         }
         self.route(request)
@@ -122,15 +122,6 @@ impl Cloud {
     pub fn resources(&self, group: &str) -> Vec<Value> {
         let resources = self.store.below(&self.group_key(group));
         resources.map(|found| render(&self.store, found)).collect()
-    }
-
-    pub fn mark_failed(&mut self, id: &str) {
-        self.store.update(&Key::new(id), |resource| {
-            if resource.state != State::Deleting {
-                resource.state = State::Failed;
-                resource.operation = Some(Uuid::nil());
-            }
-        });
     }
 }
 

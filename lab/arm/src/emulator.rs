@@ -18,11 +18,10 @@ const BACKLOG: u32 = 4096;
 
 /// Azure Resource Manager and its token endpoint, on one loopback HTTPS port.
 ///
-/// Clones share one subscription. Dropping the last of them stops the server.
+/// Clones share one subscription. Dropping the last of them closes the port and every connection.
 #[derive(Clone)]
 pub struct Emulator {
     shared: Arc<Shared>,
-    stop: CancellationToken,
     _stop_when_dropped: Arc<DropGuard>,
 }
 
@@ -51,8 +50,7 @@ impl Emulator {
         });
         Ok(Self {
             shared,
-            _stop_when_dropped: Arc::new(stop.clone().drop_guard()),
-            stop,
+            _stop_when_dropped: Arc::new(stop.drop_guard()),
         })
     }
 
@@ -85,19 +83,9 @@ impl Emulator {
             .with(|cloud| cloud.report_boot(machine, console, outcome));
     }
 
-    /// Puts a resource in the Failed state, in which it stays until it is written again.
-    pub fn mark_failed(&self, id: &str) {
-        self.shared.with(|cloud| cloud.mark_failed(id));
-    }
-
     /// `METHOD /path` of each later request for a route that the emulator lacks.
     pub fn unknown_routes(&self) -> broadcast::Receiver<String> {
         self.shared.unknown_routes.subscribe()
-    }
-
-    /// Closes the port and every connection.
-    pub fn stop(&self) {
-        self.stop.cancel();
     }
 }
 

@@ -21,12 +21,14 @@ mod network;
 mod operations;
 mod paging;
 mod quota;
+mod read;
 mod references;
 mod render;
 mod router;
 mod server;
 mod sign_in;
 mod store;
+mod tags;
 mod throttle;
 mod write;
 

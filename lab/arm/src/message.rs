@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     error::{ArmError, Result, UNKNOWN_ROUTE, refuse},
     json::drop_nulls,
+    key,
 };
 
 pub struct Request {
@@ -53,6 +54,11 @@ impl Request {
 
     pub fn is_read(&self) -> bool {
         matches!(self.method, Method::GET | Method::HEAD)
+    }
+
+    /// Whether it asks how an operation stands.
+    pub fn is_poll(&self) -> bool {
+        key::collection(&self.path).starts_with("operation")
     }
 
     pub fn expands(&self, what: &str) -> bool {

@@ -78,7 +78,8 @@ pub enum Timer {
 pub struct Operations {
     all: HashMap<Uuid, Operation>,
     ended: VecDeque<Uuid>,
-    awaiting_boot: Vec<Uuid>,
+    /// Past their time. One stays here for as long as its machines boot.
+    finishing: Vec<Uuid>,
     timers: BTreeMap<(Instant, u64), Timer>,
     timers_set: u64,
 }
@@ -93,7 +94,7 @@ impl Operations {
         self.timers.keys().next().map(|(due, _)| *due)
     }
 
-    /// Until when to hold a request whose last path segment is `name`.
+    /// Until when to hold a poll of the operation `name`, if it is still running.
     pub fn hold_until(&self, name: &str, now: Instant) -> Option<Instant> {
         let operation = self.all.get(&name.parse().ok()?)?;
         match operation.end {
@@ -201,7 +202,7 @@ impl Cloud {
                 break;
             }
             match next.remove() {
-                Timer::Operation(name) => self.operations.awaiting_boot.push(name),
+                Timer::Operation(name) => self.operations.finishing.push(name),
                 Timer::Spare(key, guid) => {
                     if self.store.get(&key).is_some_and(|spare| spare.guid == guid) {
                         self.erase(&key);
@@ -209,9 +210,9 @@ impl Cloud {
                 }
             }
         }
-        for name in std::mem::take(&mut self.operations.awaiting_boot) {
+        for name in std::mem::take(&mut self.operations.finishing) {
             if !self.try_finish(name) {
-                self.operations.awaiting_boot.push(name);
+                self.operations.finishing.push(name);
             }
         }
         self.commit();

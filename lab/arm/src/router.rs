@@ -5,13 +5,9 @@ use crate::{
     cloud::Cloud,
     compute,
     error::{ArmError, Result},
-    json::{Json, named},
     key::{self, Key},
     kind::{Kind, is_writable_child},
     message::{Reply, Request},
-    paging::page,
-    render::{render, render_child},
-    store::Resource,
 };
 
 impl Cloud {
@@ -189,68 +185,14 @@ impl Cloud {
         collection: &str,
         name: &[&str],
     ) -> Result<Reply> {
-        let path = format!("properties/{collection}");
         match (request.method.as_str(), name) {
-            ("GET", []) => {
-                let parent = self.store.require(parent)?;
-                let children = parent.doc.items(&path).iter();
-                let keyed = children.map(|child| (child.text("name"), child));
-                page(request, keyed, |child| {
-                    render_child(&self.store, parent, child)
-                })
-            }
-            ("GET", [name]) => {
-                let parent = self.store.require(parent)?;
-                match named(parent.doc.items(&path), name) {
-                    Some(child) => Ok(Reply::ok(render_child(&self.store, parent, child))),
-                    None => Err(ArmError::not_found(&request.path)),
-                }
-            }
+            ("GET", []) => self.list_children(request, parent, collection),
+            ("GET", [name]) => self.show_child(request, parent, collection, name),
             ("PUT" | "DELETE", [name]) if is_writable_child(collection) => {
                 self.write_child(request, &format!("{parent}/{collection}/{name}"))
             }
             _ => request.unknown_route(),
         }
-    }
-
-    fn list<'a>(
-        &self,
-        request: &Request,
-        kind: Kind,
-        among: impl Iterator<Item = &'a Resource>,
-    ) -> Result<Reply> {
-        let found = among.filter(|resource| resource.kind == kind);
-        let across_groups = key::group(&request.path).is_empty();
-        page(
-            request,
-            found.map(|found| (found.key.as_str(), found)),
-            |resource| {
-                let mut body = self.show(request, resource);
-                // Compute's subscription-wide lists shout the group's name.
-                if across_groups && matches!(kind, Kind::Vm | Kind::ScaleSet) {
-                    let group = format!("/resourceGroups/{}/", key::group(&resource.id));
-                    let loud = format!(
-                        "/resourceGroups/{}/",
-                        key::group(&resource.id).to_uppercase()
-                    );
-                    body.set("id", resource.id.replacen(&group, &loud, 1));
-                }
-                body
-            },
-        )
-    }
-
-    fn show(&self, request: &Request, resource: &Resource) -> serde_json::Value {
-        let mut body = render(&self.store, resource);
-        let wants_view =
-            request.expands("instanceView") || request.parameter("statusOnly") == Some("true");
-        if wants_view && resource.guest.is_some() {
-            body.set(
-                "properties/instanceView",
-                compute::instance_view(&self.store, resource),
-            );
-        }
-        body
     }
 }
 

@@ -33,7 +33,7 @@ pub async fn serve(listener: TcpListener, tls: TlsAcceptor, shared: Arc<Shared>)
     loop {
         match listener.accept().await {
             Ok((stream, _)) => {
-                drop(connections.spawn(connection(stream, tls.clone(), shared.clone())))
+                connections.spawn(connection(stream, tls.clone(), shared.clone()));
             }
             Err(error) => {
                 // Most likely out of file descriptors, which closing connections give back.
@@ -79,7 +79,7 @@ async fn answer(shared: &Shared, incoming: http::Request<Incoming>) -> Reply {
             return ArmError::new(413, "RequestEntityTooLarge", message).into();
         }
     };
-    if key::collection(&request.path).starts_with("operation") {
+    if request.is_poll() {
         let name = key::name(&request.path);
         let hold = shared.with(|cloud| cloud.operations.hold_until(name, cloud.now));
         if let Some(until) = hold {

@@ -51,20 +51,15 @@ impl Directory {
             ) => (tenant, false, true),
             _ => return request.unknown_route(),
         };
-        Ok(
-            if *tenant != "adfs" && !tenant.eq_ignore_ascii_case(&self.tenant) {
-                denial(
-                    400,
-                    "invalid_request",
-                    90002,
-                    &format!("Tenant '{tenant}' not found."),
-                )
-            } else if is_token {
-                self.sign_in(request, v2)
-            } else {
-                openid_configuration(&format!("{}/{tenant}", request.origin))
-            },
-        )
+        if *tenant != "adfs" && !tenant.eq_ignore_ascii_case(&self.tenant) {
+            let message = format!("Tenant '{tenant}' not found.");
+            return Ok(denial(400, "invalid_request", 90002, &message));
+        }
+        Ok(if is_token {
+            self.sign_in(request, v2)
+        } else {
+            openid_configuration(&format!("{}/{tenant}", request.origin))
+        })
     }
 
     fn sign_in(&mut self, request: &Request, v2: bool) -> Reply {

@@ -1,4 +1,4 @@
-//! The throttling fault.
+//! The throttling fault, and ARM's rate-limit headers.
 
 use std::{
     collections::HashMap,
@@ -52,17 +52,17 @@ impl Throttle {
         client.refused = Some((route, now));
         Err(too_many(request))
     }
+}
 
-    /// Adds the header that tells how many calls remain. There is no budget that runs down.
-    pub fn report(request: &Request, reply: Reply) -> Reply {
-        let (header, budget) = if request.is_read() {
-            ("x-ms-ratelimit-remaining-subscription-reads", 11_999)
-        } else {
-            ("x-ms-ratelimit-remaining-subscription-writes", 1_199)
-        };
-        let remaining = if reply.status == 429 { 0 } else { budget };
-        reply.with_header(header, remaining)
-    }
+/// Adds the header that tells how many calls remain. There is no budget that runs down.
+pub fn with_remaining_calls(request: &Request, reply: Reply) -> Reply {
+    let (header, budget) = if request.is_read() {
+        ("x-ms-ratelimit-remaining-subscription-reads", 11_999)
+    } else {
+        ("x-ms-ratelimit-remaining-subscription-writes", 1_199)
+    };
+    let remaining = if reply.status == 429 { 0 } else { budget };
+    reply.with_header(header, remaining)
 }
 
 fn too_many(request: &Request) -> ArmError {

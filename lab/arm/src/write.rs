@@ -1,6 +1,6 @@
 //! Creating and updating resources.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use http::Method;
 use serde_json::Value;
@@ -11,7 +11,6 @@ use crate::{
     compute,
     draft::Draft,
     error::{ArmError, Result, refuse},
-    groups,
     json::{Json, merge, named},
     key::{self, Key},
     kind::Kind,
@@ -21,6 +20,7 @@ use crate::{
     references,
     render::{render, render_child},
     store::{Link, Resource, State},
+    tags::check_tags,
 };
 
 impl Cloud {
@@ -33,7 +33,7 @@ impl Cloud {
         }
         self.check_writable(request, id, old.as_ref())?;
         let mut body = request.json()?;
-        groups::check_tags(body.at("tags"))?;
+        check_tags(body.at("tags"))?;
         if let Some(old) = &old {
             if patch && kind.is_network() {
                 return Ok(self.retag(old, &body));
@@ -66,7 +66,7 @@ impl Cloud {
     fn retag(&mut self, old: &Resource, body: &Value) -> Reply {
         let mut resource = old.clone();
         if body.has("tags") {
-            std::sync::Arc::make_mut(&mut resource.doc).set("tags", body.at("tags").clone());
+            Arc::make_mut(&mut resource.doc).set("tags", body.at("tags").clone());
             resource.version += 1;
             self.store.put(resource.clone());
         }
@@ -158,10 +158,12 @@ impl Cloud {
         self.store.put(resource.clone());
         let old_links = old.as_ref().map_or(&[][..], |old| &old.links);
         self.touch_targets(&resource.key, old_links, &resource.links);
-        for child in old.iter().flat_map(|old| old.children.keys()) {
-            if !resource.children.contains_key(child) {
-                self.check_unused(child, old.as_ref().unwrap_or(&resource))?;
-                self.detach_nics(child);
+        if let Some(old) = &old {
+            for child in old.children.keys() {
+                if !resource.children.contains_key(child) {
+                    self.check_unused(child, old)?;
+                    self.detach_nics(child);
+                }
             }
         }
         Ok(resource)

@@ -12,7 +12,9 @@ use super::Cloud;
 use crate::{
     Config, Fault, Principal,
     json::Json,
+    key::Key,
     message::{Body, Reply, Request},
+    store::State,
 };
 
 #[allow(dead_code)]
@@ -112,6 +114,24 @@ fn what_is_being_deleted_cannot_be_written_or_referenced() {
     arm.send("DELETE", GROUP, Value::Null);
     let closed = body(arm.send("PUT", &network("publicIPAddresses/ip"), public_ip()));
     assert_eq!(closed["error"]["code"], "ResourceGroupBeingDeleted");
+}
+
+#[test]
+fn a_failed_resource_cannot_be_referenced_until_it_is_put_again() {
+    let mut arm = Driver::new();
+    let (ip, lb) = (network("publicIPAddresses/ip"), network("loadBalancers/lb"));
+    arm.send("PUT", &ip, public_ip());
+    arm.wait();
+    let store = &mut arm.cloud.store;
+    store.update(&Key::new(&ip), |ip| ip.state = State::Failed);
+    store.commit();
+
+    let user = balancer(&[public_frontend("a", &ip)]);
+    let refused = body(arm.send("PUT", &lb, user.clone()));
+    assert_eq!(refused["error"]["code"], "ReferencedResourceNotProvisioned");
+    arm.send("PUT", &ip, public_ip());
+    arm.wait();
+    assert_eq!(arm.send("PUT", &lb, user).status, 201);
 }
 
 #[test]

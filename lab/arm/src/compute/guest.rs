@@ -1,24 +1,19 @@
-//! What happens inside a machine, as far as Azure can see it.
+//! Machines and their boots, as far as Azure can see them.
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
-
-use serde_json::json;
 
 use super::{instance::Model, profile};
 use crate::{
     cloud::Cloud,
-    error::{ArmError, Result, refuse},
+    error::ArmError,
     json::Json,
     key::{self, Key},
-    message::{Body, Reply, Request},
-    operations::{Timer, Work},
+    operations::Timer,
     store::{Resource, State},
 };
 
 /// How long a spare instance outlives its boot.
 const SPARE_LIFETIME: Duration = Duration::from_secs(4);
-/// Run-command returns only the end of its output.
-const OUTPUT_LIMIT: usize = 4096;
 
 /// A VM or a scale-set instance, as its hypervisor knows it.
 #[derive(Clone, PartialEq, Eq)]
@@ -59,8 +54,8 @@ impl std::fmt::Debug for Machine {
 }
 
 pub struct Boot {
-    console: String,
-    pub outcome: std::result::Result<(), String>,
+    pub console: String,
+    pub outcome: Result<(), String>,
 }
 
 #[derive(Clone)]
@@ -86,11 +81,6 @@ impl Guest {
             model: Model::default(),
         }
     }
-}
-
-fn console(machine: &Resource) -> &str {
-    let boot = machine.guest.as_ref().and_then(|guest| guest.boot.as_ref());
-    boot.map_or("", |boot| &boot.console)
 }
 
 impl Cloud {
@@ -127,12 +117,7 @@ impl Cloud {
         })
     }
 
-    pub fn report_boot(
-        &mut self,
-        id: &str,
-        console: &str,
-        outcome: std::result::Result<(), String>,
-    ) {
+    pub fn report_boot(&mut self, id: &str, console: &str, outcome: Result<(), String>) {
         let key = Key::new(id);
         let Some(mut machine) = self.store.get(&key).cloned() else {
             return;
@@ -167,76 +152,4 @@ impl Cloud {
         );
         Some(ArmError::new(409, "VMExtensionProvisioningError", message))
     }
-
-    /// Whatever the script, its output is the end of the console.
-    pub fn run_command(&mut self, request: &Request, id: &str) -> Result<Reply> {
-        let machine = self.store.require(id)?;
-        let windows = profile::is_windows(machine.doc.at("properties"));
-        let expected = if windows {
-            "RunPowerShellScript"
-        } else {
-            "RunShellScript"
-        };
-        if !request.json()?.is("commandId", expected) {
-            return refuse(
-                "InvalidParameter",
-                format!("The commandId for this machine is {expected}."),
-            );
-        }
-        let console = console(machine);
-        let start = console.ceil_char_boundary(console.len().saturating_sub(OUTPUT_LIMIT));
-        let (_, tail) = console.split_at(start);
-        let status = |code: &str, message: &str| json!({"code": code, "level": "Info", "displayStatus": "Provisioning succeeded", "message": message});
-        let statuses = if windows {
-            vec![
-                status("ComponentStatus/StdOut/succeeded", tail),
-                status("ComponentStatus/StdErr/succeeded", ""),
-            ]
-        } else {
-            vec![status(
-                "ProvisioningState/succeeded",
-                &format!("Enable succeeded: \n[stdout]\n{tail}\n[stderr]\n"),
-            )]
-        };
-        let work = Work {
-            output: Some(json!({"value": statuses})),
-            ..Work::default()
-        };
-        Ok(self.begin(request, 202, work))
-    }
-
-    pub fn boot_diagnostics(&self, request: &Request, id: &str) -> Result<Reply> {
-        let machine = self.store.require(id)?;
-        let query = form_urlencoded::Serializer::new(String::new())
-            .append_pair("vm", &machine.id)
-            .append_pair("sig", &signature(machine))
-            .finish();
-        let url = format!(
-            "{}/bootdiagnostics/serialconsole.log?{query}",
-            request.origin
-        );
-        Ok(Reply::ok(json!({"serialConsoleLogBlobUri": url})))
-    }
-
-    /// The blob behind that URL, for which its signature is the only credential.
-    pub fn serial_log(&self, request: &Request) -> Result<Reply> {
-        let machine = self
-            .store
-            .require(request.parameter("vm").unwrap_or_default())?;
-        if request.parameter("sig") != Some(&signature(machine)) {
-            return Err(ArmError::new(
-                403,
-                "AuthenticationFailed",
-                "The signature does not match.",
-            ));
-        }
-        Ok(Reply {
-            body: Body::Text(console(machine).into()),
-            ..Reply::empty(200)
-        })
-    }
-}
-
-fn signature(machine: &Resource) -> String {
-    format!("{:032x}", machine.guid.as_u128().reverse_bits())
 }

@@ -1,5 +1,6 @@
 //! The defaults and rules of Microsoft.Compute.
 
+mod console;
 mod gallery;
 mod guest;
 mod instance;

@@ -218,19 +218,27 @@ impl Cloud {
     fn chosen_instances(&self, request: &Request, set: &Resource) -> Result<Vec<Key>> {
         self.check_writable(request, &set.id, Some(set))?;
         let body = request.json()?;
+        let instance = |id: &Value| {
+            let key = Key::new(&format!("{}/virtualMachines/{}", set.id, id.text("")));
+            if self
+                .store
+                .get(&key)
+                .is_some_and(|found| found.kind == Kind::Instance)
+            {
+                return Ok(key);
+            }
+            let message = format!(
+                "The provided instanceId {id} is not an active Virtual Machine Scale Set VM instanceId."
+            );
+            refuse("InvalidParameter", message)
+        };
         match body.items("instanceIds") {
-            [] => refuse("InvalidParameter", "Required parameter 'instanceIds' is missing."),
+            [] => refuse(
+                "InvalidParameter",
+                "Required parameter 'instanceIds' is missing.",
+            ),
             [all] if all == "*" => Ok(self.counted_instances(&set.key)),
-            ids => ids
-                .iter()
-                .map(|id| {
-                    let key = Key::new(&format!("{}/virtualMachines/{}", set.id, id.text("")));
-                    match self.store.get(&key) {
-                        Some(found) if found.kind == Kind::Instance => Ok(key),
-                        _ => refuse("InvalidParameter", format!("The provided instanceId {id} is not an active Virtual Machine Scale Set VM instanceId.")),
-                    }
-                })
-                .collect(),
+            ids => ids.iter().map(instance).collect(),
         }
     }
 

@@ -49,7 +49,7 @@ pub fn prepare(store: &Store, draft: &mut Draft) -> Result<()> {
     meter(draft)
 }
 
-/// Names a VM or an instance, and counts its cores.
+/// Gives a VM or an instance its `vmId`, and counts its cores.
 pub fn meter(draft: &mut Draft) -> Result<()> {
     draft.doc.set("properties/vmId", draft.guid.to_string());
     let (family, cores) =

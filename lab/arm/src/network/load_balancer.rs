@@ -14,11 +14,11 @@ use crate::{
 
 const FRONTENDS: &str = "properties/frontendIPConfigurations";
 const POOLS: &str = "properties/backendAddressPools";
+const ADDRESSES: &str = "properties/loadBalancerBackendAddresses";
 const RULES: &str = "properties/loadBalancingRules";
 
 /// A pool written without its list of addresses keeps them.
 pub fn keep_pool_addresses(draft: &mut Draft) {
-    const ADDRESSES: &str = "properties/loadBalancerBackendAddresses";
     let Some(old) = &draft.old else { return };
     for pool in draft.doc.items_mut(POOLS) {
         let before = named(old.doc.items(POOLS), pool.text("name"));
@@ -37,11 +37,8 @@ pub fn prepare(store: &Store, draft: &mut Draft) -> Result<()> {
     private_address::assign(store, draft, FRONTENDS)?;
     let doc = &mut draft.doc;
     for pool in doc.items_mut(POOLS) {
-        if pool
-            .items("properties/loadBalancerBackendAddresses")
-            .is_empty()
-        {
-            pool.unset("properties/loadBalancerBackendAddresses");
+        if pool.items(ADDRESSES).is_empty() {
+            pool.unset(ADDRESSES);
         }
     }
     doc.items_mut("properties/probes")

@@ -51,7 +51,7 @@ pub fn prepare(store: &Store, draft: &mut Draft) -> Result<()> {
 pub fn check_balancers(store: &Store, draft: &Draft) -> Result<()> {
     let of_scale_set = draft.kind != Kind::Nic;
     let is_pool = |link: &&Link| key::collection(link.to.as_str()) == "backendaddresspools";
-    let (mut by_type, mut versions) = (HashMap::new(), HashMap::new());
+    let (mut by_exposure, mut versions) = (HashMap::new(), HashMap::new());
     for link in draft.links.iter().filter(is_pool) {
         let Some((balancer, pool)) = store.resolve(&link.to) else {
             continue;
@@ -79,13 +79,13 @@ pub fn check_balancers(store: &Store, draft: &Draft) -> Result<()> {
         else {
             continue;
         };
-        let sort = if frontend.has("properties/subnet") {
+        let exposure = if frontend.has("properties/subnet") {
             "internal"
         } else {
             "public"
         };
-        if let Some(other) = by_type
-            .insert(sort, &balancer.id)
+        if let Some(other) = by_exposure
+            .insert(exposure, &balancer.id)
             .filter(|other| **other != balancer.id)
         {
             let code = match draft.kind {
@@ -93,7 +93,7 @@ pub fn check_balancers(store: &Store, draft: &Draft) -> Result<()> {
                 _ => "NetworkInterfaceUsesMultipleLoadBalancersOfSameType",
             };
             let message = format!(
-                "{} references more than one {sort} load balancer: {other}, {}.",
+                "{} references more than one {exposure} load balancer: {other}, {}.",
                 draft.id, balancer.id
             );
             return refuse(code, message);

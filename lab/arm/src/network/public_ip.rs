@@ -114,29 +114,25 @@ fn allocate(store: &Store, addresses: &mut PublicAddresses, doc: &Value) -> Resu
     let ipv6 = doc.is(VERSION, "IPv6");
     let is_free = |address: &IpAddr| store.holder(&Claim::Public(*address)).is_none();
     let Some(prefix) = store.get(&Key::new(doc.text(PREFIX))) else {
-        let free = (0..SINGLES).map(|_| addresses.next(ipv6)).find(is_free);
-        return free.map_or_else(
-            || refuse("PublicIPCountLimitReached", "No public address is left."),
-            Ok,
-        );
+        return match (0..SINGLES).map(|_| addresses.next(ipv6)).find(is_free) {
+            Some(address) => Ok(address),
+            None => refuse("PublicIPCountLimitReached", "No public address is left."),
+        };
     };
-    let mut hosts: Vec<IpAddr> = match prefix.doc.text("properties/ipPrefix").parse() {
+    let hosts: Vec<IpAddr> = match prefix.doc.text("properties/ipPrefix").parse() {
         Ok(IpNet::V4(net)) if !ipv6 => ipnet::Ipv4AddrRange::new(net.network(), net.broadcast())
             .map(IpAddr::V4)
             .collect(),
         Ok(IpNet::V6(net)) if ipv6 => net.hosts().map(IpAddr::V6).collect(),
         _ => Vec::new(),
     };
-    hosts.retain(is_free);
-    hosts.first().copied().map_or_else(
-        || {
-            refuse(
-                "PublicIpPrefixOutOfIpAddressesForPublicIp",
-                format!("{} has no free address of this version.", prefix.id),
-            )
-        },
-        Ok,
-    )
+    match hosts.into_iter().find(is_free) {
+        Some(address) => Ok(address),
+        None => refuse(
+            "PublicIpPrefixOutOfIpAddressesForPublicIp",
+            format!("{} has no free address of this version.", prefix.id),
+        ),
+    }
 }
 
 fn name_in_dns(store: &Store, draft: &mut Draft) -> Result<()> {

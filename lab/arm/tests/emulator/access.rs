@@ -133,10 +133,11 @@ async fn an_unknown_route_is_an_error_and_is_reported() {
 }
 
 #[tokio::test]
-async fn stopping_closes_the_port_and_open_connections() {
+async fn dropping_it_closes_the_port_and_open_connections() {
     let arm = Arm::start().await;
-    arm.emulator.stop();
-    let closed = async { while arm.request(Method::GET, GROUP).send().await.is_ok() {} };
+    let request = arm.request(Method::GET, GROUP);
+    drop(arm.emulator);
+    let closed = async { while request.try_clone().unwrap().send().await.is_ok() {} };
     tokio::time::timeout(Duration::from_secs(120), closed)
         .await
         .unwrap();

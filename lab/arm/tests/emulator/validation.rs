@@ -29,20 +29,6 @@ async fn what_a_rule_references_must_exist() {
 }
 
 #[tokio::test]
-async fn a_failed_resource_cannot_be_referenced_until_it_is_put_again() {
-    let arm = Arm::start().await;
-    let (ip, lb) = (network("publicIPAddresses/ip"), network("loadBalancers/lb"));
-    arm.put(&ip, public_ip()).await;
-    arm.emulator.mark_failed(&ip);
-    let body = balancer(&[public_frontend("a", &ip)]);
-    arm.try_put(&lb, body.clone())
-        .await
-        .is_error(400, "ReferencedResourceNotProvisioned");
-    arm.put(&ip, public_ip()).await;
-    arm.put(&lb, body).await;
-}
-
-#[tokio::test]
 async fn a_public_ip_serves_one_frontend() {
     let arm = Arm::start().await;
     arm.balancer("lb", true).await;
