@@ -10,12 +10,12 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 
-use crate::arm::{Arm, Credentials};
-use crate::bootstrap::Bootstrap;
-use crate::context::Context;
-use crate::group::{Group, find};
-use crate::json::{Json, non_empty};
-use crate::management::Objects;
+use crate::arm::Arm;
+use crate::bootstrap::{Bootstrap, Step};
+use crate::context::{CLUSTER_LABEL, Context};
+use crate::group::{Group, Recipe, find};
+use crate::identity::credentials;
+use crate::json::Json;
 use crate::network::Cloud;
 use crate::network::layout::Layout;
 use crate::network::spec::ClusterSpec;
@@ -28,8 +28,24 @@ use crate::{kinds, limits, machines, pools, status, teardown};
 pub struct Site<'a> {
     pub cx: &'a Context,
     pub cloud: &'a Cloud,
-    pub bootstrap: Bootstrap,
+    bootstrap: Bootstrap,
     pub nodes: Nodes,
+}
+
+impl Site<'_> {
+    /// Waits until a machine of `group` can take `step`, and returns its recipe and custom data.
+    pub async fn prepare(&self, group: &Group, step: Step) -> (Recipe, String) {
+        let recipe = group.recipe(self.cx).await;
+        if step != Step::Init {
+            self.cx.until_control_plane_starts().await;
+        }
+        let render = || async {
+            self.bootstrap
+                .custom_data(step, &recipe.config, group.version(), recipe.files.clone())
+        };
+        let custom_data = self.cx.persist(&group.key, render).await;
+        (recipe, custom_data)
+    }
 }
 
 pub async fn manage(cx: Context) {
@@ -135,47 +151,6 @@ async fn provision(cx: &Context, cluster: &Arc<Value>, slot: &OnceLock<Cloud>) {
     join(cloud_configs, machines).await;
 }
 
-/// The principal that an identity names. For a type without a secret it is the stand-in's own.
-async fn credentials(cx: &Context, subject: &Key, reference: &Value) -> Credentials {
-    let config = &cx.shared.config;
-    let own = Credentials {
-        tenant: config.tenant.clone(),
-        client_id: config.client_id.clone(),
-        secret: config.client_secret.clone(),
-    };
-    if reference.is_null() {
-        return own;
-    }
-    let namespace = |reference: &Value| {
-        let name = non_empty(reference.text("/namespace")).unwrap_or(&cx.namespace);
-        (cx.shared.management.namespace(name), name.to_owned())
-    };
-    let key = Key::new(kinds::IDENTITY, reference.text("/name"));
-    let identity = cx
-        .require(subject, &namespace(reference).0, |objects| {
-            find(objects, &key)
-        })
-        .await;
-    if !matches!(
-        identity.text("/spec/type"),
-        "ServicePrincipal" | "ManualServicePrincipal"
-    ) {
-        return own;
-    }
-    let reference = identity.at("/spec/clientSecret");
-    let ((objects, namespace), name) = (namespace(reference), reference.text("/name"));
-    let look = |objects: &Objects| {
-        let secret = objects.get(kinds::SECRET, name);
-        let secret = secret.and_then(|secret| secret.decoded("/data/clientSecret"));
-        secret.ok_or_else(|| format!("key clientSecret of Secret {namespace}/{name}"))
-    };
-    Credentials {
-        tenant: identity.text("/spec/tenantID").to_owned(),
-        client_id: identity.text("/spec/clientID").to_owned(),
-        secret: cx.require(subject, &objects, look).await,
-    }
-}
-
 /// Publishes the endpoint, the certificate authority and the kubeconfig.
 async fn open<'a>(
     cx: &'a Context,
@@ -240,7 +215,7 @@ async fn each_group<F: Future<Output = ()>>(cx: &Context, work: impl Fn(Group) -
 async fn keep(site: &Site<'_>, group: Group) {
     let (cx, key) = (site.cx, &group.key);
     let api = cx.api(key.kind);
-    let label = json!({"metadata": {"labels": {crate::context::CLUSTER_LABEL: cx.name}}});
+    let label = json!({"metadata": {"labels": {CLUSTER_LABEL: cx.name}}});
     cx.persist(key, || async {
         api.hold(&key.name, true).await?;
         api.patch(&key.name, &label).await

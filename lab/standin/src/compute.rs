@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::json::{Json, merged, non_empty};
+use crate::json::{Json, merged, non_empty, pruned};
 use crate::network::layout::{Layout, Resource, reference};
 use crate::network::spec::{Role, Subnet, has_ipv6};
 use crate::{Fault, names};
@@ -315,7 +315,7 @@ impl Blueprint<'_> {
         });
         let declared = self.machine.items("/vmExtensions").iter().cloned();
         declared.chain([bootstrap]).map(|extension| {
-            crate::json::pruned(json!({"name": extension["name"], "properties": {
+            pruned(json!({"name": extension["name"], "properties": {
                 "publisher": extension["publisher"],
                 "type": extension["name"],
                 "typeHandlerVersion": extension["version"],

@@ -145,6 +145,11 @@ impl Context {
         }
     }
 
+    pub async fn until_control_plane_starts(&self) {
+        self.until(|| self.progress.borrow().control_plane_started.then_some(()))
+            .await;
+    }
+
     /// Waits until `look` finds all it needs in `objects`. Meanwhile the conditions of `subject`
     /// name what is missing.
     pub async fn require<T>(

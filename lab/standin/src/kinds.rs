@@ -1,17 +1,12 @@
-//! The kinds that the stand-in knows, and their schemaless definitions.
+//! The kinds that the stand-in knows.
 
-use anyhow::Context;
-use futures::{StreamExt, future};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{ApiResource, Patch, PatchParams};
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, ResourceExt};
-use serde_json::{Value, json};
+use kube::api::ApiResource;
+use kube::core::GroupVersionKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Kind {
     pub name: &'static str,
-    group: &'static str,
+    pub group: &'static str,
 }
 
 const CORE: &str = "cluster.x-k8s.io";
@@ -59,7 +54,7 @@ pub const WATCHED: [Kind; 12] = [
 ];
 
 /// Kinds that it only writes, or defines so that a template gets as far as its refusal.
-const UNWATCHED: [Kind; 15] = [
+pub const UNWATCHED: [Kind; 15] = [
     MACHINE,
     AZURE_MACHINE,
     HEALTH_CHECK,
@@ -84,79 +79,10 @@ impl Kind {
             HELM_CHART => "v1alpha1",
             _ => "v1beta1",
         };
-        ApiResource::from_gvk(&kube::core::GroupVersionKind::gvk(
-            self.group, version, self.name,
-        ))
+        ApiResource::from_gvk(&GroupVersionKind::gvk(self.group, version, self.name))
     }
 
     pub fn api_version(self) -> String {
         self.resource().api_version
     }
-
-    fn definition(self) -> Value {
-        let ApiResource {
-            version, plural, ..
-        } = self.resource();
-        // Older templates still hold machine templates of the version before, in the same shape.
-        let older = matches!(self, AZURE_TEMPLATE | KUBEADM_TEMPLATE).then_some("v1alpha4");
-        let versions = [version.as_str()].into_iter().chain(older).map(|name| {
-            json!({
-                "name": name,
-                "served": true,
-                "storage": name == version,
-                "subresources": {"status": {}},
-                "schema": {"openAPIV3Schema": {
-                    "type": "object",
-                    "x-kubernetes-preserve-unknown-fields": true,
-                }},
-            })
-        });
-        json!({
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": format!("{plural}.{}", self.group)},
-            "spec": {
-                "group": self.group,
-                "scope": "Namespaced",
-                "names": {"kind": self.name, "plural": plural, "categories": ["cluster-api"]},
-                "versions": versions.collect::<Value>(),
-            },
-        })
-    }
-}
-
-/// Defines the Cluster API and CAPZ kinds, without schemas, and waits until they are served.
-pub async fn install_crds(management: &kube::Client) -> anyhow::Result<()> {
-    let api = &Api::<CustomResourceDefinition>::all(management.clone());
-    let applied = WATCHED.into_iter().chain(UNWATCHED).map(|kind| async move {
-        let definition = kind.definition();
-        let name = crate::json::Json::name(&definition).to_owned();
-        let parameters = PatchParams::apply(crate::management::MANAGER).force();
-        api.patch(&name, &parameters, &Patch::Apply(definition))
-            .await
-            .with_context(|| format!("cannot define {name}"))?;
-        anyhow::Ok(name)
-    });
-    let mut pending = future::try_join_all(applied).await?;
-    let definitions = watcher(api.clone(), watcher::Config::default());
-    let mut definitions = definitions.default_backoff().applied_objects().boxed();
-    while !pending.is_empty() {
-        let next = definitions.next().await;
-        if let Ok(definition) = next.context("the watch on definitions ended")?
-            && is_established(&definition)
-        {
-            pending.retain(|name| *name != definition.name_any());
-        }
-    }
-    Ok(())
-}
-
-fn is_established(definition: &CustomResourceDefinition) -> bool {
-    let conditions = definition
-        .status
-        .iter()
-        .flat_map(|status| &status.conditions);
-    conditions
-        .flatten()
-        .any(|condition| condition.type_ == "Established" && condition.status == "True")
 }

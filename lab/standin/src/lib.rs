@@ -10,7 +10,9 @@ mod cloud_config;
 mod cluster;
 mod compute;
 mod context;
+mod crds;
 mod group;
+mod identity;
 mod json;
 mod kinds;
 mod limits;
@@ -38,8 +40,8 @@ use tokio::task::JoinSet;
 use url::Url;
 
 use crate::context::{Context, Shared};
+pub use crate::crds::install_crds;
 use crate::json::Json;
-pub use crate::kinds::install_crds;
 
 /// Where the stand-in works, and as whom.
 pub struct Config {

@@ -71,24 +71,7 @@ impl Machine<'_> {
     async fn live(self, unwanted: CancellationToken) {
         let cx = self.site.cx;
         let subject = Key::new(kinds::AZURE_MACHINE, &self.name);
-        let prepared = async {
-            let recipe = self.group.recipe(cx).await;
-            if self.step() != Step::Init {
-                cx.until(|| cx.progress.borrow().control_plane_started.then_some(()))
-                    .await;
-            }
-            let bootstrap = &self.site.bootstrap;
-            let render = || async {
-                bootstrap.custom_data(
-                    self.step(),
-                    &recipe.config,
-                    self.group.version(),
-                    recipe.files.clone(),
-                )
-            };
-            let custom_data = cx.persist(&self.group.key, render).await;
-            (recipe, custom_data)
-        };
+        let prepared = self.site.prepare(&self.group, self.step());
         let Some((recipe, custom_data)) = unwanted.run_until_cancelled(prepared).await else {
             return;
         };
@@ -225,10 +208,10 @@ impl Machine<'_> {
         cloud.ensure(from_ref(&parts.nic)).await?;
         let vm = &parts.vm;
         let created = async {
-            let existing = cloud.arm.get(&vm.id).await?;
-            let operation = match existing {
-                Some(found) if found.text("/properties/provisioningState") != "Failed" => None,
-                _ => Some(cloud.arm.begin(Method::PUT, &vm.id, &vm.body).await?),
+            let operation = if cloud.arm.is_sound(&vm.id).await? {
+                None
+            } else {
+                Some(cloud.arm.begin(Method::PUT, &vm.id, &vm.body).await?)
             };
             cx.progress
                 .send_modify(|progress| progress.control_plane_started = true);

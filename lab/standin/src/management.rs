@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::json::Json;
+use crate::json::{Json, merged};
 use crate::kinds::{self, Kind};
 
 pub const MANAGER: &str = "kubetrial-standin";
@@ -30,7 +30,7 @@ impl Objects {
         self.0.get(&kind).into_iter().flat_map(BTreeMap::values)
     }
 
-    pub fn insert(&mut self, kind: Kind, object: Arc<Value>) {
+    fn insert(&mut self, kind: Kind, object: Arc<Value>) {
         let name = object.name().to_owned();
         self.0.entry(kind).or_default().insert(name, object);
     }
@@ -134,7 +134,7 @@ pub struct Writer {
 impl Writer {
     pub async fn apply(self, object: Value) -> anyhow::Result<()> {
         let typed = json!({"apiVersion": self.kind.api_version(), "kind": self.kind.name});
-        let object = crate::json::merged(typed, object);
+        let object = merged(typed, object);
         let parameters = PatchParams::apply(MANAGER).force();
         self.api
             .patch(object.name(), &parameters, &Patch::Apply(&object))

@@ -20,7 +20,7 @@ use crate::json::{Json, merged};
 use crate::network::layout::Resource;
 use crate::network::spec::Role;
 use crate::progress::Member;
-use crate::{Fault, kinds, names};
+use crate::{Fault, kinds, names, teardown};
 
 /// Azure sends no events, so a scale set is read this often while it may change on its own.
 const MOVING: Duration = Duration::from_millis(400);
@@ -45,7 +45,7 @@ pub async fn keep(site: &Site<'_>, group: &Group) {
     cx.persist(subject, || async {
         site.cloud.arm.delete(&pool.scale_set.id).await?;
         pool.publish(&[]).await?;
-        crate::teardown::delete_parts(cx, group).await
+        teardown::delete_parts(cx, group).await
     })
     .await;
 }
@@ -70,18 +70,7 @@ fn capacity(scale_set: &Value) -> usize {
 impl<'a> Pool<'a> {
     async fn prepare(site: &'a Site<'a>, group: &'a Group) -> Self {
         let cx = site.cx;
-        let recipe = group.recipe(cx).await;
-        cx.until(|| cx.progress.borrow().control_plane_started.then_some(()))
-            .await;
-        let render = || async {
-            site.bootstrap.custom_data(
-                Step::JoinWorker,
-                &recipe.config,
-                group.version(),
-                recipe.files.clone(),
-            )
-        };
-        let custom_data = cx.persist(&group.key, render).await;
+        let (recipe, custom_data) = site.prepare(group, Step::JoinWorker).await;
         let zones = group
             .object
             .items("/spec/failureDomains")
@@ -107,6 +96,7 @@ impl<'a> Pool<'a> {
         }
     }
 
+    /// The replicas that the pool asks for, and whether Azure's capacity overrules them.
     fn wish(&self) -> (usize, bool) {
         let group = self
             .group
@@ -270,26 +260,23 @@ impl<'a> Pool<'a> {
         })
         .await;
         let (subject, id) = (self.group.infrastructure(), &self.scale_set.id);
-        let (group, name) = (
-            &cloud.layout.spec.resource_group,
-            id.rsplit('/').next().unwrap_or_default(),
+        let group = &cloud.layout.spec.resource_group;
+        let name = id.rsplit('/').next().unwrap_or_default();
+        let not_done = format!(
+            "failed to reconcile AzureMachinePool: failed to get VMSS {name} after create or \
+             update: operation type PATCH on Azure resource {group}/{name} is not done"
         );
         loop {
             cx.log_info(&subject, "Reconciling AzureMachinePool");
             let profile = json!({"osProfile": {"adminPassword": names::admin_password()}});
             let patch = json!({"properties": {"virtualMachineProfile": profile}});
-            let patched =
-                async {
-                    let operation = cloud.arm.begin(Method::PATCH, id, &patch).await?;
-                    if operation.is_pending() {
-                        cx.log_error(&subject, &format!(
-                        "failed to reconcile AzureMachinePool: failed to get VMSS {name} after \
-                         create or update: operation type PATCH on Azure resource {group}/{name} \
-                         is not done"
-                    ));
-                    }
-                    cloud.arm.finish(operation).await
-                };
+            let patched = async {
+                let operation = cloud.arm.begin(Method::PATCH, id, &patch).await?;
+                if operation.is_pending() {
+                    cx.log_error(&subject, &not_done);
+                }
+                cloud.arm.finish(operation).await
+            };
             if let Err(error) = patched.await {
                 cx.log_error(
                     &subject,

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::context::Context;
-use crate::json::{Json, pruned};
+use crate::json::{Json, merged, pruned};
 use crate::progress::Key;
 use crate::{kinds, names};
 
@@ -107,7 +107,7 @@ impl Context {
             "lastTimestamp": now(),
             "source": {"component": "capz-controller-manager"},
         });
-        let event = pruned(crate::json::merged(event, common));
+        let event = pruned(merged(event, common));
         if let Err(error) = self
             .shared
             .management

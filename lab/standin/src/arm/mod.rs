@@ -1,6 +1,6 @@
 //! A client for ARM's REST API: tokens, throttling, paging and asynchronous operations.
 
-mod error;
+mod response;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::time::sleep;
 use url::Url;
 
-use self::error::Response;
+use self::response::Response;
 use crate::context::{InFlight, Shared};
 use crate::json::{Json, non_empty};
 
@@ -88,16 +88,19 @@ impl Arm {
             .with_context(|| failure("create or update", id))
     }
 
+    /// Whether a resource exists and has not failed.
+    pub async fn is_sound(&self, id: &str) -> anyhow::Result<bool> {
+        let existing = self.get(id).await?;
+        Ok(existing.is_some_and(|found| found.text("/properties/provisioningState") != "Failed"))
+    }
+
     /// Creates a resource, unless a sound one exists: others may have added to that since.
     pub async fn ensure(&self, id: &str, body: &Value) -> anyhow::Result<()> {
-        let existing = self
-            .get(id)
-            .await
-            .with_context(|| failure("get existing", id))?;
-        match existing {
-            Some(found) if found.text("/properties/provisioningState") != "Failed" => Ok(()),
-            _ => self.write(Method::PUT, id, body).await,
+        let sound = self.is_sound(id).await;
+        if sound.with_context(|| failure("get existing", id))? {
+            return Ok(());
         }
+        self.write(Method::PUT, id, body).await
     }
 
     pub async fn delete(&self, id: &str) -> anyhow::Result<()> {

@@ -104,7 +104,7 @@ pub struct Frontend {
     pub public_ip: Named,
 }
 
-fn or(field: &mut String, default: impl Into<String>) {
+fn fill(field: &mut String, default: impl Into<String>) {
     if field.is_empty() {
         *field = default.into();
     }
@@ -143,15 +143,15 @@ impl Subnet {
             Role::Node => (format!("{cluster}-node"), index.unwrap_or(1)),
             Role::Cluster | Role::Bastion => (cluster.to_owned(), 0),
         };
-        or(&mut self.name, format!("{stem}-subnet{suffix}"));
-        or(&mut self.security_group.name, format!("{stem}-nsg"));
+        fill(&mut self.name, format!("{stem}-subnet{suffix}"));
+        fill(&mut self.security_group.name, format!("{stem}-nsg"));
         if self.cidr_blocks.is_empty() {
             self.cidr_blocks.push(format!("10.{block}.0.0/16"));
         }
         if self.serves(Role::Node) {
-            or(&mut self.route_table.name, format!("{stem}-routetable"));
+            fill(&mut self.route_table.name, format!("{stem}-routetable"));
             if !has_ipv6(&self.cidr_blocks) && !self.rest.contains_key("id") {
-                or(&mut self.nat_gateway.name, format!("{stem}-natgw{suffix}"));
+                fill(&mut self.nat_gateway.name, format!("{stem}-natgw{suffix}"));
             }
         }
     }
@@ -163,12 +163,12 @@ impl LoadBalancer {
     }
 
     fn default_for_api(&mut self, cluster: &str) {
-        or(&mut self.exposure, "Public");
-        or(
+        fill(&mut self.exposure, "Public");
+        fill(
             &mut self.name,
             format!("{cluster}-{}-lb", self.exposure.to_lowercase()),
         );
-        or(
+        fill(
             &mut self.backend_pool.name,
             format!("{}-backendPool", self.name),
         );
@@ -188,8 +188,8 @@ impl LoadBalancer {
 
     fn default_for_outbound(&mut self, name: &str, address: &str) {
         self.exposure = "Public".into();
-        or(&mut self.name, name);
-        or(
+        fill(&mut self.name, name);
+        fill(
             &mut self.backend_pool.name,
             format!("{}-outboundBackendPool", self.name),
         );
@@ -217,11 +217,11 @@ impl ClusterSpec {
     /// Reads the spec of the AzureCluster `name`, and fills in what it leaves out.
     pub fn defaulted(name: &str, spec: &Value) -> serde_json::Result<Self> {
         let mut spec = Self::deserialize(crate::json::pruned(spec.clone()))?;
-        or(&mut spec.resource_group, name);
-        or(&mut spec.azure_environment, "AzurePublicCloud");
+        fill(&mut spec.resource_group, name);
+        fill(&mut spec.azure_environment, "AzurePublicCloud");
         let network = &mut spec.network;
-        or(&mut network.vnet.name, format!("{name}-vnet"));
-        or(&mut network.vnet.resource_group, &spec.resource_group);
+        fill(&mut network.vnet.name, format!("{name}-vnet"));
+        fill(&mut network.vnet.resource_group, &spec.resource_group);
         if network.vnet.cidr_blocks.is_empty() {
             network.vnet.cidr_blocks.push("10.0.0.0/8".into());
         }
@@ -273,7 +273,7 @@ impl NetworkSpec {
             .iter_mut()
             .filter(|subnet| subnet.role == Role::ControlPlane)
         {
-            or(
+            fill(
                 &mut subnet.route_table.name,
                 routes.clone().unwrap_or_default(),
             );

@@ -86,7 +86,7 @@ pub fn all(cluster: &Value, objects: &Objects, progress: &Progress) -> Vec<Updat
     }
 
     let name = cluster.text("/spec/controlPlaneRef/name");
-    let mut control_plane = unless(false, &format!("KubeadmControlPlane {name}"));
+    let mut control_plane = Some(Problem::waiting(&format!("KubeadmControlPlane {name}")));
     for group in Group::all(objects, cluster) {
         let census = Census::new(&group, progress);
         match group.key.kind {

@@ -1,4 +1,4 @@
-//! Failed responses, printed as the Azure SDK for Go prints them: diagnosis reads that form.
+//! Responses. A failed one prints as the Azure SDK for Go prints it: diagnosis reads that form.
 
 use std::fmt;
 
