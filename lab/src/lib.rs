@@ -10,45 +10,36 @@ use std::path::PathBuf;
 mod error;
 mod fault;
 
+/// All that needs Linux. Its modules stand beside this file, and are named from the crate's root.
 #[cfg(target_os = "linux")]
-mod binaries;
-#[cfg(target_os = "linux")]
-mod cloud_config;
-#[cfg(target_os = "linux")]
-mod cluster;
-#[cfg(target_os = "linux")]
-mod context;
-#[cfg(target_os = "linux")]
-mod control_plane;
-#[cfg(target_os = "linux")]
-mod kube_api;
-#[cfg(target_os = "linux")]
-mod kubelet;
-#[cfg(target_os = "linux")]
-mod lab;
-#[cfg(target_os = "linux")]
-mod machines;
-#[cfg(target_os = "linux")]
-mod management;
-#[cfg(target_os = "linux")]
-mod network;
-#[cfg(target_os = "linux")]
-mod pki;
-#[cfg(target_os = "linux")]
-mod process;
-#[cfg(target_os = "linux")]
-mod proxy;
-#[cfg(target_os = "linux")]
-mod scratch;
-#[cfg(target_os = "linux")]
-mod tasks;
+#[path = "."]
+mod linux {
+    pub mod binaries;
+    pub mod cloud_config;
+    pub mod cluster;
+    pub mod context;
+    pub mod control_plane;
+    pub mod kube_api;
+    pub mod kubelet;
+    pub mod lab;
+    pub mod machines;
+    pub mod management;
+    pub mod network;
+    pub mod pki;
+    pub mod process;
+    pub mod proxy;
+    pub mod scratch;
+    pub mod tasks;
+}
 #[cfg(not(target_os = "linux"))]
 mod unsupported;
 
 pub use error::Error;
 pub use fault::Fault;
 #[cfg(target_os = "linux")]
-pub use lab::Lab;
+pub use linux::lab::Lab;
+#[cfg(target_os = "linux")]
+use linux::*;
 #[cfg(not(target_os = "linux"))]
 pub use unsupported::Lab;
 

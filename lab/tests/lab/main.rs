@@ -6,6 +6,7 @@
 mod arm;
 mod cluster;
 mod faults;
+mod kubernetes;
 mod load_balancer;
 mod processes;
 

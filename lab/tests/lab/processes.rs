@@ -90,7 +90,8 @@ pub async fn crashes_are_reported() -> Result<()> {
     let log = |previous| workload.log("kube-system", pod.name(), previous);
     ensure!(log(true).await.is_err());
 
-    for (state, restarts) in [("running", 1), ("waiting", 1)] {
+    // The first restart is at once, and the second waits out a back-off.
+    for state in ["running", "waiting"] {
         let last_words = eventually(|| async {
             let line = log(false).await?.lines().last().map(str::to_owned);
             line.context("it has logged nothing")
@@ -100,7 +101,7 @@ pub async fn crashes_are_reported() -> Result<()> {
         eventually(|| async {
             let pod = workload.pod("kube-system", pod.name()).await?;
             let status = &pod["status"]["containerStatuses"][0];
-            ensure!(status["restartCount"] == restarts && status["state"][state].is_object());
+            ensure!(status["restartCount"] == 1 && status["state"][state].is_object());
             let death = &status["lastState"]["terminated"];
             ensure!(death["exitCode"] == 137, "{status}");
             ensure!(
