@@ -9,7 +9,9 @@ use kubetrial_harness::{
     Value, ensure, json,
 };
 
-use crate::{any_backend, serve};
+use crate::{any_backend, delete_in_turn, first_address, serve};
+
+const DNS_LABEL: &str = "azure-dns-label-name";
 
 pub fn specs() -> Vec<Spec> {
     let ipv4 = Need::Family(Family::V4);
@@ -62,16 +64,13 @@ async fn named_address(t: Trial) -> Result {
 /// The provider made the address for the first Service, and must keep it until the second is gone.
 async fn shared_address(t: Trial) -> Result {
     let first = Service::new("first", &any_backend(&t, "first").await?, Public);
-    let addresses = serve(&t, &first).await?;
+    let address = first_address(&serve(&t, &first).await?)?;
     let second = Service::new("second", &any_backend(&t, "second").await?, Public)
         .ports([Port::Tcp(8080)])
-        .address(addresses[0]);
+        .address(address);
     serve(&t, &second).await?;
     t.expect_reachable(&first).await?;
-    t.delete_service(&first).await?;
-    t.expect_wired(&second).await?;
-    t.expect_reachable(&second).await?;
-    t.delete_service(&second).await
+    delete_in_turn(&t, &first, &second).await
 }
 
 /// The address that the provider made must go when the user's takes its place.
@@ -84,35 +83,28 @@ async fn changed_address(t: Trial) -> Result {
 }
 
 async fn dns_label(t: Trial) -> Result {
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public);
-    serve(
-        &t,
-        &service
-            .clone()
-            .annotation("azure-dns-label-name", t.namespace()),
-    )
-    .await?;
+    let service = Service::new("web", &any_backend(&t, "web").await?, Public)
+        .annotation(DNS_LABEL, t.namespace());
+    serve(&t, &service).await?;
     t.delete_service(&service).await
 }
 
 async fn changed_dns_label(t: Trial) -> Result {
     let service = Service::new("web", &any_backend(&t, "web").await?, Public);
     for suffix in ["first", "second"] {
-        t.apply_service(&service.clone().annotation(
-            "azure-dns-label-name",
-            format!("{}-{suffix}", t.namespace()),
-        ))
-        .await?;
+        let label = format!("{}-{suffix}", t.namespace());
+        t.apply_service(&service.clone().annotation(DNS_LABEL, label))
+            .await?;
     }
     t.delete_service(&service).await
 }
 
 async fn private_address(t: Trial) -> Result {
     let service = Service::new("web", &any_backend(&t, "web").await?, Internal);
-    let given = serve(&t, &service).await?;
+    let given = first_address(&serve(&t, &service).await?)?;
     let arm = t.arm().await?;
     let subnet = arm
-        .frontend_at(given[0])
+        .frontend_at(given)
         .and_then(|frontend| arm.follow(frontend.configuration, "/properties/subnet/id"));
     // Azure hands out a subnet's addresses from the bottom, so the top is free.
     let free = subnet
@@ -151,19 +143,10 @@ pub(crate) async fn users_public_ip(t: &Trial, name: &str) -> Result<(ArmId, IpA
     ))?;
     let properties =
         json!({"publicIPAllocationMethod": "Static", "publicIPAddressVersion": t.family()});
-    let created = t
-        .create_resource(
-            &id,
-            &json!({"sku": {"name": "Standard"}, "properties": properties}),
-        )
-        .await?;
-    Ok((
-        id,
-        created
-            .text("/properties/ipAddress")
-            .unwrap_or_default()
-            .parse()?,
-    ))
+    let body = json!({"sku": {"name": "Standard"}, "properties": properties});
+    let created = t.create_resource(&id, &body).await?;
+    let address = created.text("/properties/ipAddress").unwrap_or_default();
+    Ok((id, address.parse()?))
 }
 
 /// The nodes' virtual network, and the last /28 in it that no subnet has.
@@ -185,14 +168,9 @@ fn free_prefix(arm: &ArmState) -> Option<(ArmId, Ipv4Net)> {
     let mut candidates = spaces
         .flat_map(|space| space.hosts().rev().step_by(16))
         .filter_map(|address| Some(Ipv4Net::new(address, 28).ok()?.trunc()));
-    Some((
-        id,
-        candidates.find(|candidate| {
-            !taken
-                .iter()
-                .any(|prefix| prefix.contains(candidate) || candidate.contains(prefix))
-        })?,
-    ))
+    let overlap = |a: &Ipv4Net, b: &Ipv4Net| a.contains(b) || b.contains(a);
+    let free = candidates.find(|free| !taken.iter().any(|prefix| overlap(prefix, free)))?;
+    Some((id, free))
 }
 
 fn ipv4_prefixes(subnet: &Value) -> Vec<Ipv4Net> {

@@ -8,7 +8,7 @@ use kubetrial_harness::{
 };
 
 use crate::addresses::users_public_ip;
-use crate::{any_backend, serve};
+use crate::{any_backend, first_address, serve};
 
 pub fn specs() -> Vec<Spec> {
     vec![
@@ -46,7 +46,7 @@ async fn resync(t: Trial) -> Result {
     t.delete_service(&service).await
 }
 
-/// That they are all still as they were is checked after every spec.
+/// The check that follows every spec sees to it that the user's resources are unchanged.
 async fn foreign_resources(t: Trial) -> Result {
     let (address, _) = users_public_ip(&t, "balancer").await?;
     users_public_ip(&t, "spare").await?;
@@ -97,27 +97,23 @@ async fn removed_by_hand(t: Trial, removed: Removed) -> Result {
     let [neighbour, service] =
         ["neighbour", "web"].map(|name| Service::new(name, &backend, Public));
     t.apply_service(&neighbour).await?;
-    let addresses = t.apply_service(&service).await?;
+    let address = first_address(&t.apply_service(&service).await?)?;
 
     let arm = t.arm().await?;
     let frontend = arm
-        .frontend_at(addresses[0])
+        .frontend_at(address)
         .ok_or_else(|| Error::new("the Service's frontend is gone"))?;
     let id_of = |resource: Option<&Value>| {
-        t.resource_id(
-            resource
-                .and_then(|resource| resource.text("/id"))
-                .unwrap_or_default(),
-        )
+        let id = resource.and_then(|resource| resource.text("/id"));
+        t.resource_id(id.unwrap_or_default())
     };
+    let prefix = frontend.configuration.name().trim_end_matches("-IPv6");
     t.change_resource(&id_of(Some(frontend.balancer))?, |balancer| {
-        for children in ["frontendIPConfigurations", "loadBalancingRules", "probes"] {
-            if let Some(children) = balancer["properties"][children].as_array_mut() {
-                children.retain(|child| {
-                    !child
-                        .name()
-                        .starts_with(frontend.configuration.name().trim_end_matches("-IPv6"))
-                });
+        for list in ["frontendIPConfigurations", "loadBalancingRules", "probes"] {
+            if let Some(Value::Array(children)) =
+                balancer.pointer_mut(&format!("/properties/{list}"))
+            {
+                children.retain(|child| !child.name().starts_with(prefix));
             }
         }
     })

@@ -9,7 +9,9 @@ mod ports;
 mod probes;
 mod security;
 
-use kubetrial_harness::{Backend, Os, Result, Service, Spec, Trial};
+use std::net::IpAddr;
+
+use kubetrial_harness::{Backend, Error, Os, Result, Service, Spec, Trial};
 
 /// Every built-in spec.
 pub fn all() -> Vec<Spec> {
@@ -30,20 +32,26 @@ pub fn all() -> Vec<Spec> {
 
 /// A backend for the specs that do not care where it runs: on Linux, unless all workers run Windows.
 async fn any_backend(t: &Trial, name: &str) -> Result<Backend> {
-    t.backend(
-        name,
-        t.topology()
-            .workers()
-            .map(|pool| pool.os)
-            .min()
-            .unwrap_or(Os::Linux),
-    )
-    .await
+    let os = t.topology().workers().map(|pool| pool.os).min();
+    t.backend(name, os.unwrap_or(Os::Linux)).await
 }
 
 /// Creates or changes a Service, and expects it to be wired in ARM and to answer.
-async fn serve(t: &Trial, service: &Service) -> Result<Vec<std::net::IpAddr>> {
+async fn serve(t: &Trial, service: &Service) -> Result<Vec<IpAddr>> {
     let addresses = t.apply_service(service).await?;
     t.expect_reachable(service).await?;
     Ok(addresses)
+}
+
+/// Deletes `first`, expects `second` to be wired and to answer as before, and deletes that too.
+async fn delete_in_turn(t: &Trial, first: &Service, second: &Service) -> Result {
+    t.delete_service(first).await?;
+    t.expect_wired(second).await?;
+    t.expect_reachable(second).await?;
+    t.delete_service(second).await
+}
+
+fn first_address(addresses: &[IpAddr]) -> Result<IpAddr> {
+    let first = addresses.first().copied();
+    first.ok_or_else(|| Error::new("the Service has lost its address"))
 }

@@ -3,7 +3,7 @@
 use kubetrial_harness::Exposure::{self, Internal, Public};
 use kubetrial_harness::{Family, Feature, Need, Os, Result, Service, Spec, Trial, ensure};
 
-use crate::{any_backend, serve};
+use crate::{any_backend, delete_in_turn, serve};
 
 pub fn specs() -> Vec<Spec> {
     let mut specs = Vec::new();
@@ -61,10 +61,7 @@ async fn second_service(t: Trial) -> Result {
     serve(&t, &first).await?;
     serve(&t, &second).await?;
     t.expect_reachable(&first).await?;
-    t.delete_service(&first).await?;
-    t.expect_wired(&second).await?;
-    t.expect_reachable(&second).await?;
-    t.delete_service(&second).await
+    delete_in_turn(&t, &first, &second).await
 }
 
 /// With the cluster to itself, each Service is the last on its load balancer and takes it along.

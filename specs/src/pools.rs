@@ -89,13 +89,12 @@ async fn autoscaled_capacity(t: Trial) -> Result {
     t.apply_service(&public).await?;
     t.resync(&public).await?;
     let capacity = || async {
-        Result::<i64>::Ok(
-            t.arm()
-                .await?
-                .of_kind("virtualMachineScaleSets")
-                .filter_map(|set| set.number("/sku/capacity"))
-                .sum(),
-        )
+        let arm = t.arm().await?;
+        let scale_sets = arm.of_kind("virtualMachineScaleSets");
+        let total: i64 = scale_sets
+            .filter_map(|set| set.number("/sku/capacity"))
+            .sum();
+        Result::<i64>::Ok(total)
     };
     let wanted = capacity().await? + 1;
     t.autoscale(&pool.name, pool.replicas + 1).await?;

@@ -54,20 +54,12 @@ async fn ha_ports(t: Trial) -> Result {
 }
 
 async fn idle_timeout(t: Trial) -> Result {
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public);
-    serve(
-        &t,
-        &service
-            .clone()
-            .annotation("azure-load-balancer-tcp-idle-timeout", 5),
-    )
-    .await?;
-    t.apply_service(
-        &service
-            .clone()
-            .annotation("azure-load-balancer-tcp-idle-timeout", 30),
-    )
-    .await?;
+    const MINUTES: &str = "azure-load-balancer-tcp-idle-timeout";
+    let service =
+        Service::new("web", &any_backend(&t, "web").await?, Public).annotation(MINUTES, 5);
+    serve(&t, &service).await?;
+    let service = service.annotation(MINUTES, 30);
+    t.apply_service(&service).await?;
     t.delete_service(&service).await
 }
 

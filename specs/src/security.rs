@@ -3,7 +3,7 @@
 use kubetrial_harness::Exposure::Public;
 use kubetrial_harness::{Family, Need, Result, Service, Spec, Trial, json};
 
-use crate::{any_backend, serve};
+use crate::{any_backend, delete_in_turn, serve};
 
 pub fn specs() -> Vec<Spec> {
     vec![
@@ -34,8 +34,5 @@ async fn shared_security_rule(t: Trial) -> Result {
     });
     serve(&t, &first).await?;
     serve(&t, &second).await?;
-    t.delete_service(&first).await?;
-    t.expect_wired(&second).await?;
-    t.expect_reachable(&second).await?;
-    t.delete_service(&second).await
+    delete_in_turn(&t, &first, &second).await
 }
