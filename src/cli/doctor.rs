@@ -5,8 +5,14 @@ use kubetrial_harness::driver::{ClusterArgs, Plan};
 use super::target::{Kind, TargetArgs};
 use super::{Abort, Context, Verdict, print};
 
+const EXAMPLES: &str = "\
+Examples:
+  kubetrial doctor                       for a plain `run --target azure`
+  kubetrial doctor --template my.yaml    for your template";
+
 /// Check that the subscription is ready for a run: identities, permissions, VM sizes, quota
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(super) struct Args {
     /// Accepted so that a run's flags can be reused; the lab needs no check
     #[arg(long, value_parser = ["azure"], hide = true)]

@@ -8,8 +8,15 @@ use kubetrial_harness::driver::{Secrets, Variables};
 
 use super::{Abort, Verdict, print};
 
+const EXAMPLES: &str = "\
+Examples:
+  kubetrial explain artifacts/latest         why the last run failed
+  kubetrial explain --json manager.log.gz    a saved log, for a program
+  kubectl logs POD | kubetrial explain       a controller's log";
+
 /// Diagnose a log, or an artifacts folder of kubetrial or of CAPZ
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(super) struct Args {
     /// A log (gzip too), a folder, or - for standard input
     #[arg(default_value = "-")]

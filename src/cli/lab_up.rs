@@ -6,11 +6,19 @@ use std::path::{Path, PathBuf};
 use kubetrial_harness::driver::{ClusterArgs, Plan, Variables};
 
 use super::target::{Kind, Running, TargetArgs};
-use super::{Abort, Context, Verdict, say};
+use super::{Abort, Context, Verdict, hiding, say};
+
+const EXAMPLES: &str = "\
+Examples:
+  kubetrial lab up --dir lab --flavor vmss    until Ctrl-C
+  . lab/env && kubectl get nodes              in another shell, once the lab is ready";
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
     /// Start a lab and keep it running until Ctrl-C. It has no workload cluster unless one is named.
+    #[command(after_help = EXAMPLES)]
+    #[command(mut_args(hiding(&["target", "kubeconfig", "allow_disruption", "management_kubeconfig", "keep"])))]
+    #[command(mut_arg("artifacts", |arg| arg.help("Where artifacts go [default: artifacts, in the lab's DIR]")))]
     Up {
         /// Where the lab writes its files. Once it is ready, DIR/env holds the shell exports that point at it.
         #[arg(long, value_name = "DIR")]
@@ -70,16 +78,15 @@ async fn serve(
     context: &Context,
 ) -> Result<Verdict, Abort> {
     let mut exports = running.exports();
-    let mut files = Vec::new();
     let Some(clusters) = plan
         .provision(context.secrets.clone(), context.stop.clone())
         .await?
     else {
         return Ok(Verdict::Red);
     };
-    for (flavor, kubeconfig) in clusters {
-        files.push((folder.join(format!("{flavor}.kubeconfig")), kubeconfig));
-    }
+    let mut files: Vec<(PathBuf, String)> = (clusters.into_iter())
+        .map(|(flavor, kubeconfig)| (folder.join(format!("{flavor}.kubeconfig")), kubeconfig))
+        .collect();
     let management = exports
         .get("KUBETRIAL_MANAGEMENT_KUBECONFIG")
         .unwrap_or_default()
@@ -91,14 +98,8 @@ async fn serve(
             .map_or(management, |(path, _)| path.display().to_string()),
     );
     files.extend(azure_cli(&mut exports, folder));
-    let script = exports
-        .all()
-        .iter()
-        .map(|(name, value)| match value.as_str() {
-            "" => format!("unset {name}\n"),
-            value => format!("export {name}={}\n", shell_words::quote(value)),
-        });
-    files.push((folder.join("env"), script.collect()));
+    // It comes last, because it tells that the lab is ready.
+    files.push((folder.join("env"), shell_script(&exports)));
     for (path, content) in &files {
         write_privately(path, content)
             .map_err(|cause| Abort::Failed(format!("cannot write {}: {cause}", path.display())))?;
@@ -113,6 +114,14 @@ async fn serve(
     } else {
         Ok(Verdict::Green)
     }
+}
+
+fn shell_script(exports: &Variables) -> String {
+    let line = |(name, value): (&String, &String)| match value.as_str() {
+        "" => format!("unset {name}\n"),
+        value => format!("export {name}={}\n", shell_words::quote(value)),
+    };
+    exports.all().iter().map(line).collect()
 }
 
 /// Gives `az` a configuration of its own, in which the lab is the only cloud that it knows to use.

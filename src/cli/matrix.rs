@@ -1,19 +1,24 @@
 //! `kubetrial matrix`.
 
 use std::fmt::Write;
-use std::path::PathBuf;
 
 use kubetrial_report::{Results, Status};
 
-use super::{Abort, Context, Verdict, print, run, say};
+use super::target::Kind;
+use super::{Abort, Context, Verdict, artifacts_from_env, hiding, print, run, say};
+
+const EXAMPLES: &str = "\
+Examples:
+  kubetrial matrix --kubernetes-version 1.21.2,1.22.4 standalone-vms::lb::second_service
+  kubetrial matrix --ccm old/ccm --ccm new/ccm --flavor vmss lb::resync";
 
 /// Run specs across releases in the lab, and show the last red and the first green of each
 #[derive(clap::Args)]
 #[command(mut_arg("ccm", |arg| arg.help("An out-of-tree provider binary to compare; repeats")))]
 #[command(mut_arg("kubernetes_version", |arg| arg.value_name("V,...").help("The in-tree releases to compare, oldest first")))]
-#[command(
-    after_help = "Example:\n  kubetrial matrix --flavor standalone-vms --kubernetes-version 1.21.2,1.22.4,1.29.4 second_service"
-)]
+#[command(mut_args(hiding(&["target", "kubeconfig", "allow_disruption", "management_kubeconfig", "strict"])))]
+#[command(mut_arg("artifacts", |arg| arg.help("Where each run gets a folder [default: $ARTIFACTS, else artifacts/matrix]")))]
+#[command(after_help = EXAMPLES)]
 pub(super) struct Args {
     #[command(flatten)]
     run: run::Args,
@@ -25,51 +30,45 @@ pub(super) async fn command(
 ) -> Result<Verdict, Abort> {
     // What is known to fail is what the table is for.
     base.tests.strict = true;
-    base.target.target = Some(super::target::Kind::Lab);
-    let (versions, binaries) = (
-        base.clusters.kubernetes_version.take().unwrap_or_default(),
-        std::mem::take(&mut base.target.ccm),
-    );
-    let folder = base
-        .clusters
-        .artifacts
-        .clone()
-        .or_else(|| std::env::var_os("ARTIFACTS").map(PathBuf::from))
+    base.target.target = Some(Kind::Lab);
+    let versions = base.clusters.kubernetes_version.take().unwrap_or_default();
+    let binaries = std::mem::take(&mut base.target.ccm);
+    let folder = (base.clusters.artifacts.take())
+        .or_else(artifacts_from_env)
         .unwrap_or_else(|| "artifacts/matrix".into());
-    let in_tree = versions
+    let mut columns = Vec::new();
+    for version in versions
         .split(',')
         .map(str::trim)
         .filter(|version| !version.is_empty())
-        .map(|version| (Some(version.to_owned()), None));
-    let mut columns = Vec::new();
-    for (index, (version, binary)) in in_tree
-        .chain(binaries.into_iter().map(|binary| (None, Some(binary))))
-        .enumerate()
     {
         let mut args = base.clone();
-        args.clusters.artifacts = Some(
-            folder.join(
-                version
-                    .clone()
-                    .unwrap_or_else(|| format!("ccm-{}", index + 1)),
-            ),
-        );
-        (args.clusters.kubernetes_version, args.target.ccm) = (version, Vec::from_iter(binary));
+        args.clusters.artifacts = Some(folder.join(version));
+        args.clusters.kubernetes_version = Some(version.to_owned());
         columns.push((args.plan(context)?, args));
     }
-    if columns.is_empty() {
+    for binary in binaries {
+        let mut args = base.clone();
+        args.clusters.artifacts = Some(folder.join(format!("ccm-{}", columns.len() + 1)));
+        args.target.ccm = vec![binary];
+        columns.push((args.plan(context)?, args));
+    }
+    let Some((first, _)) = columns.first() else {
         return Err(Abort::Usage(
             "name what to compare, with --kubernetes-version A,B,C or --ccm FILE".into(),
         ));
+    };
+    if base.tests.libtest.list {
+        first.list();
+        return Ok(Verdict::Green);
     }
+
     let (mut runs, mut broken) = (Vec::new(), None);
     for (plan, args) in columns {
         match args.execute(plan, context, false).await {
             Ok(results) => {
-                say(format!(
-                    "artifacts: {}",
-                    args.clusters.artifacts.unwrap_or_default().display()
-                ));
+                let artifacts = args.clusters.artifacts.unwrap_or_default();
+                say(format!("artifacts: {}", artifacts.display()));
                 runs.push(results);
             }
             Err(abort) => broken = Some(abort),
@@ -82,14 +81,8 @@ pub(super) async fn command(
         print(table(&runs))?;
     }
     // Red cells are the answer that was asked for. Only a cell without a verdict is a failure.
-    broken.map_or_else(
-        || {
-            Ok(Verdict::red_if(
-                runs.iter().any(|run| run.count(Status::Blocked) > 0),
-            ))
-        },
-        Err,
-    )
+    let blocked = runs.iter().any(|run| run.count(Status::Blocked) > 0);
+    broken.map_or(Ok(Verdict::red_if(blocked)), Err)
 }
 
 fn table(runs: &[Results]) -> String {

@@ -13,6 +13,7 @@ mod sweep;
 mod target;
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -30,6 +31,17 @@ Examples:
 
 Exit status: 0 passed, 101 a test or its cluster failed, 2 bad usage or input.";
 
+const EXPLORE_EXAMPLES: &str = "\
+Examples:
+  kubetrial explore --flavor vmss --ccm ./ccm --budget 15m    search your build of the provider
+  kubetrial explore --flavor vmss --sequences 3 --dry-run     see what it would try";
+
+const COMPLETION_EXAMPLES: &str = "\
+Examples:
+  source <(kubetrial completions bash)    in ~/.bashrc
+  source <(kubetrial completions zsh)     in ~/.zshrc, after compinit
+  kubetrial completions fish | source     in config.fish";
+
 /// End-to-end tests for Kubernetes on Azure, in a local lab or on a subscription
 #[derive(Parser)]
 #[command(name = "kubetrial", version, after_help = EXAMPLES)]
@@ -44,12 +56,22 @@ enum Command {
     #[command(subcommand)]
     Lab(lab_up::Command),
     Matrix(matrix::Args),
+    #[command(after_help = EXPLORE_EXAMPLES)]
     Explore(explore::Args),
     /// Print a completion script for a shell
+    #[command(after_help = COMPLETION_EXAMPLES)]
     Completions {
         /// The shell
         shell: clap_complete::Shell,
     },
+}
+
+/// Keeps out of a command's help the shared flags that have no use in it.
+fn hiding(ids: &'static [&'static str]) -> impl Fn(clap::Arg) -> clap::Arg {
+    move |arg| match ids.contains(&arg.get_id().as_str()) {
+        true => arg.hide(true),
+        false => arg,
+    }
 }
 
 /// Why a command ended without a verdict.
@@ -96,24 +118,12 @@ struct Context {
 pub fn main() -> ExitCode {
     let suite = crate::built_in();
     conclude(match Command::parse() {
-        Command::Run(args) => asynchronously(suite, false, async |context| {
-            run::command(args, context).await
-        }),
-        Command::Lab(command) => asynchronously(suite, false, async |context| {
-            lab_up::command(command, context).await
-        }),
-        Command::Matrix(args) => asynchronously(suite, false, async |context| {
-            matrix::command(args, context).await
-        }),
-        Command::Explore(args) => asynchronously(suite, false, async |context| {
-            explore::command(args, context).await
-        }),
-        Command::Doctor(args) => asynchronously(suite, false, async |context| {
-            doctor::command(args, context).await
-        }),
-        Command::Sweep(args) => asynchronously(suite, false, async |context| {
-            sweep::command(args, context).await
-        }),
+        Command::Run(args) => asynchronously(suite, false, args, run::command),
+        Command::Lab(args) => asynchronously(suite, false, args, lab_up::command),
+        Command::Matrix(args) => asynchronously(suite, false, args, matrix::command),
+        Command::Explore(args) => asynchronously(suite, false, args, explore::command),
+        Command::Doctor(args) => asynchronously(suite, false, args, doctor::command),
+        Command::Sweep(args) => asynchronously(suite, false, args, sweep::command),
         Command::Report(args) => report::command(&args),
         Command::Render(args) => render::command(&args),
         Command::Explain(args) => explain::command(&args),
@@ -126,29 +136,33 @@ pub fn main() -> ExitCode {
 }
 
 pub(crate) fn test_program(suite: Suite) -> ExitCode {
-    let args = run::Args::parse();
-    conclude(asynchronously(suite, true, async |context| {
-        run::command(args, context).await
-    }))
+    conclude(asynchronously(
+        suite,
+        true,
+        run::Args::parse(),
+        run::command,
+    ))
 }
 
-fn asynchronously(
+/// Gives `command` a runtime and a [`Context`], and masks the secrets in its error.
+fn asynchronously<Args>(
     suite: Suite,
     under_test_runner: bool,
-    command: impl AsyncFnOnce(&Context) -> Result<Verdict, Abort>,
+    args: Args,
+    command: impl AsyncFnOnce(Args, &Context) -> Result<Verdict, Abort>,
 ) -> Result<Verdict, Abort> {
     let failed = |cause: std::io::Error| Abort::Failed(format!("cannot start: {cause}"));
     let secrets = Secrets::default();
     logging::start(&secrets);
     let runtime = tokio::runtime::Runtime::new().map_err(failed)?;
     let verdict = runtime.block_on(async {
-        command(&Context {
+        let context = Context {
             suite,
             secrets: secrets.clone(),
             stop: Stop::on_signals().map_err(failed)?,
             under_test_runner,
-        })
-        .await
+        };
+        command(args, &context).await
     });
     // A spec that blocks a thread for good must not keep the process alive.
     runtime.shutdown_background();
@@ -167,6 +181,15 @@ fn conclude(outcome: Result<Verdict, Abort>) -> ExitCode {
     };
     say(format!("error: {message}"));
     ExitCode::from(status)
+}
+
+/// `$ARTIFACTS`, unless it is empty.
+fn artifacts_from_env() -> Option<PathBuf> {
+    variable("ARTIFACTS").map(PathBuf::from)
+}
+
+fn variable(name: &str) -> Option<std::ffi::OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
 }
 
 /// Writes a command's result. A reader that stops early, as `head` does, is no error.
@@ -191,5 +214,18 @@ mod tests {
     #[test]
     fn the_flags_are_consistent() {
         Command::command().debug_assert();
+    }
+
+    #[test]
+    fn the_help_of_run_is_not_that_of_libtest() {
+        let help = run::Args::command().render_long_help().to_string();
+        assert!(
+            help.contains("Usage: kubetrial") && help.contains("Examples:"),
+            "{help}"
+        );
+        assert!(
+            !help.contains("libtest") && !help.contains("benchmark"),
+            "{help}"
+        );
     }
 }

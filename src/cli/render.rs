@@ -7,8 +7,14 @@ use kubetrial_model::{substitution, template, text, yaml};
 
 use super::{Abort, Verdict, print};
 
+const EXAMPLES: &str = "\
+Examples:
+  CLUSTER_NAME=demo kubetrial render my.yaml
+  kubetrial render my.yaml --config azure-dev.yaml";
+
 /// Print a template with its variables filled in from the environment, as clusterctl does
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(super) struct Args {
     /// The template
     file: PathBuf,

@@ -6,10 +6,16 @@ use std::process::{Command, Stdio};
 
 use kubetrial_report::{HTML_FILE, Results, rebuild_reports};
 
-use super::{Abort, Verdict, print, say};
+use super::{Abort, Verdict, artifacts_from_env, print, say, variable};
+
+const EXAMPLES: &str = "\
+Examples:
+  kubetrial report               the last run
+  kubetrial report _artifacts    a folder from a CI job";
 
 /// Rebuild a run's reports, also if it was killed, and open the HTML report
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(super) struct Args {
     /// The run's artifacts folder [default: $ARTIFACTS, else artifacts/latest]
     dir: Option<PathBuf>,
@@ -23,7 +29,7 @@ pub(super) fn command(args: &Args) -> Result<Verdict, Abort> {
     let dir = args
         .dir
         .clone()
-        .or_else(|| variable("ARTIFACTS").map(PathBuf::from))
+        .or_else(artifacts_from_env)
         .unwrap_or_else(|| "artifacts/latest".into());
     rebuild_reports(&dir, &Results::load(&dir)?).map_err(|cause| {
         Abort::Usage(format!(
@@ -65,8 +71,4 @@ fn open(opener: &str, page: &Path) -> std::io::Result<()> {
         .stdout(Stdio::null())
         .stderr(Stdio::null());
     command.spawn().map(drop)
-}
-
-fn variable(name: &str) -> Option<std::ffi::OsString> {
-    std::env::var_os(name).filter(|value| !value.is_empty())
 }

@@ -6,11 +6,24 @@ use kubetrial_harness::driver::{ClusterArgs, Plan, TestArgs};
 use kubetrial_report::Results;
 
 use super::target::{Kind, TargetArgs};
-use super::{Abort, Context, Verdict, say};
+use super::{Abort, Context, Verdict, artifacts_from_env, say};
+
+const EXAMPLES: &str = "\
+Examples:
+  kubetrial run                                      every spec on every flavor, in the lab
+  kubetrial run --list                               their names, <flavor>::<group>::<spec>
+  kubetrial run --exact vmss::lb::external           one test
+  kubetrial run --ccm ./cloud-controller-manager     your build of the cloud provider
+  kubetrial run --flavor vmss --spec mine.yaml       your YAML spec
+  kubetrial run --target azure --template my.yaml    your template, on your subscription
+  kubetrial run --kubeconfig my.kubeconfig           a cluster that exists
+
+Exit status: 0 passed, 101 a test or its cluster failed, 2 bad usage or input.";
 
 /// Provision clusters, run specs on them, collect the evidence, and delete them
 #[derive(Clone, clap::Parser)]
 #[group(id = "run")]
+#[command(help_template = None, after_help = EXAMPLES, mut_args(reword))]
 pub(super) struct Args {
     #[command(flatten)]
     pub target: TargetArgs,
@@ -18,6 +31,24 @@ pub(super) struct Args {
     pub clusters: ClusterArgs,
     #[command(flatten)]
     pub tests: TestArgs,
+}
+
+/// libtest's flags come with help that describes libtest, and some are accepted only for its sake.
+fn reword(arg: clap::Arg) -> clap::Arg {
+    let help = match arg.get_id().as_str() {
+        "filter" => "Run only the tests whose names contain this",
+        "list" => "Print the names of the tests, and start nothing",
+        "nocapture" => "Print every step",
+        "quiet" => "Print one character a test, as --format terse does",
+        "test_threads" => return arg.value_name("N").help("The most tests that run at once"),
+        "skip" => "Leave out the tests whose names contain this; repeats",
+        "color" => "Whether to colour the output",
+        "format" => "How to print the verdicts",
+        "include_ignored" | "ignored" | "test" | "bench" | "show_output" | "unstable_flags"
+        | "logfile" => return arg.hide(true),
+        _ => return arg,
+    };
+    arg.help(help).long_help(None)
 }
 
 impl Args {
@@ -36,6 +67,7 @@ impl Args {
         Ok(plan)
     }
 
+    /// Starts the target and runs `plan` on it. Without `verdicts`, only progress is printed.
     pub async fn execute(
         &self,
         mut plan: Plan,
@@ -73,12 +105,12 @@ pub(super) async fn command(mut args: Args, context: &Context) -> Result<Verdict
     if nextest
         && let (None, Some(shared), Some(test)) = (
             &args.clusters.artifacts,
-            std::env::var_os("ARTIFACTS"),
+            artifacts_from_env(),
             &args.tests.libtest.filter,
         )
     {
         // Each test is a process of its own there.
-        args.clusters.artifacts = Some(std::path::Path::new(&shared).join(test.replace("::", ".")));
+        args.clusters.artifacts = Some(shared.join(test.replace("::", ".")));
     }
     let plan = args.plan(context)?;
     if args.tests.libtest.list {

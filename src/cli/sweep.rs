@@ -7,8 +7,15 @@ use kubetrial_harness::driver::{ClusterArgs, Remains, Sweep};
 use super::target::{Kind, TargetArgs};
 use super::{Abort, Context, Verdict, print, say};
 
+const EXAMPLES: &str = "\
+Examples:
+  kubetrial sweep                   list, and change nothing
+  kubetrial sweep --yes             delete what dead and expired runs left
+  kubetrial sweep --yes --run ID    delete one run's kept clusters";
+
 /// List what dead and expired runs left in the subscription, and delete it
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(super) struct Args {
     /// Delete it. Without this, nothing changes
     #[arg(long)]
