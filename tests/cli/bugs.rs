@@ -1,10 +1,11 @@
 //! Each bug of `docs/bugs.md` is red where it should be, for its own reason, and green elsewhere.
 
-use std::path::PathBuf;
+mod environment;
+mod out_of_tree;
 
 use kubetrial::JsonExt;
 
-use crate::support::{Call, Ran, files_in, kubetrial, test};
+use crate::support::{Call, Ran, files_in, kubetrial};
 
 pub fn tests() -> Vec<libtest_mimic::Trial> {
     let mut tests = tests![
@@ -18,44 +19,10 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         patch_loop_is_red,
         overprovisioning_is_red,
         stale_reference_is_red_in_both_orders,
-        throttled_and_slow_calls_pass_without_a_finding,
-        quota_and_secret_are_blamed,
-        failed_bootstrap_blocks_the_tests_with_its_cause,
     ];
-    let out_of_tree = [
-        (
-            "v1.34.3",
-            "catalogue_is_green",
-            catalogue_is_green as fn(PathBuf),
-        ),
-        (
-            "v1.34.3",
-            "node_without_vm_and_node_ip_pools_are_green",
-            node_without_vm_and_node_ip_pools_are_green,
-        ),
-        ("v1.1.13", "node_without_vm_is_red", node_without_vm_is_red),
-    ];
-    for (release, name, body) in out_of_tree {
-        let binary = provider_binary(release);
-        let absent = binary.is_none();
-        tests.push(
-            test(&format!("bugs::{name}_on_{release}"), move || {
-                body(binary.unwrap())
-            })
-            .with_ignored_flag(absent),
-        );
-    }
+    tests.extend(environment::tests());
+    tests.extend(out_of_tree::tests());
     tests
-}
-
-/// The binary in `KUBETRIAL_TEST_CCM`, a list like `PATH`, that says it is `release`.
-fn provider_binary(release: &str) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("KUBETRIAL_TEST_CCM")?).find(|binary| {
-        Call::of(binary, "--version")
-            .run()
-            .output()
-            .contains(release)
-    })
 }
 
 /// A strict run of the tests whose whole names match `pattern`.
@@ -307,105 +274,4 @@ fn stale_reference_is_red_in_both_orders() {
             "azure",
         );
     }
-}
-
-fn throttled_and_slow_calls_pass_without_a_finding() {
-    is_green(
-        &strict(
-            "--fault throttling --fault slow-operations",
-            "vmss::lb::external",
-        )
-        .run()
-        .exits(0),
-        "lb::external",
-    );
-}
-
-fn quota_and_secret_are_blamed() {
-    let ran = strict("--fault quota-exhausted", "vmss::lb::external")
-        .run()
-        .exits(101);
-    is_red(
-        &ran,
-        "lb::external",
-        "PublicIPCountLimitReached",
-        "public-ip-quota",
-        "quota",
-    );
-    let ran = strict("--fault expired-secret", "vmss::lb::external")
-        .run()
-        .exits(101);
-    is_red(
-        &ran,
-        "lb::external",
-        "AADSTS7000222",
-        "expired-client-secret",
-        "config",
-    );
-}
-
-fn failed_bootstrap_blocks_the_tests_with_its_cause() {
-    let ran = strict("--fault bootstrap-failure", "vmss::lb::external")
-        .run()
-        .exits(101);
-    let result = ran.test("lb::external");
-    assert_eq!(
-        (result.text("/status"), result.text("/findings/0/code")),
-        (Some("blocked"), Some("VMExtensionProvisioningError")),
-        "{result:#}"
-    );
-    assert_eq!(ran.results()["clusters"][0]["end"], "deleted");
-}
-
-fn catalogue_is_green(binary: PathBuf) {
-    let ran = kubetrial("run --ccm").arg(binary).run().exits(0);
-    [
-        "vmss-ipv6::lb::internal",
-        "vmss-dual-stack::lb::internal_ipv6",
-        "lb::both_families",
-        "standalone-vms::lb::second_service",
-    ]
-    .iter()
-    .for_each(|name| is_green(&ran, name));
-}
-
-fn node_without_vm_and_node_ip_pools_are_green(binary: PathBuf) {
-    strict(
-        "--fault node-without-vm --ccm",
-        "(vmss|standalone-vms)::lb::(ex|in)ternal",
-    )
-    .arg(&binary)
-    .run()
-    .exits(0)
-    .says("4 passed");
-    let node_ip = strict(
-        "--cloud-config overlay.yaml --ccm",
-        "vmss::(lb::(ex|in)ternal|pools::scale_out_and_in)",
-    );
-    node_ip
-        .arg(binary)
-        .file(
-            "overlay.yaml",
-            "loadBalancerBackendPoolConfigurationType: nodeIP",
-        )
-        .run()
-        .exits(0)
-        .says("3 passed");
-}
-
-fn node_without_vm_is_red(binary: PathBuf) {
-    let ran = strict(
-        "--fault node-without-vm --ccm",
-        "standalone-vms::lb::external",
-    )
-    .arg(binary)
-    .run()
-    .exits(101);
-    is_red(
-        &ran,
-        "lb::external",
-        "failed to execute getAgentPoolScaleSets: not a vmss instance",
-        "node-without-vm",
-        "cloud-provider",
-    );
 }

@@ -25,12 +25,7 @@ const PHASES: [&str; 4] = [
 /// Slow operations make the deletion last long enough to be interrupted.
 fn lab_with_a_foreign_group() -> Lab {
     let lab = Lab::up("--fault slow-operations");
-    let (status, answer) = lab.arm(
-        "PUT",
-        "/resourcegroups/foreign?api-version=2021-04-01",
-        Some(json!({"location": "eastus"})),
-    );
-    assert_eq!(status, 201, "{answer}");
+    lab.create_group("foreign", json!({}));
     lab
 }
 

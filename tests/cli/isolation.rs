@@ -5,7 +5,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use crate::support::{Call, Lab, children_of, kubetrial, test, wait_for};
+use crate::support::{Call, Lab, children_of, kubetrial, only_if, wait_for};
 
 pub fn tests() -> Vec<libtest_mimic::Trial> {
     let has_namespaces = std::process::Command::new("unshare")
@@ -16,13 +16,10 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         only_loopback_is_used_and_a_kill_ends_every_process,
         two_runs_at_once_do_not_collide
     ];
-    tests.push(
-        test(
-            "isolation::offline_with_decoy_credentials",
-            offline_with_decoy_credentials,
-        )
-        .with_ignored_flag(!has_namespaces),
-    );
+    tests.extend(only_if(
+        has_namespaces,
+        tests![offline_with_decoy_credentials],
+    ));
     tests
 }
 

@@ -14,6 +14,7 @@ mod explore;
 mod input;
 mod interruption;
 mod isolation;
+mod matrix;
 mod report;
 mod resilience;
 mod runner;
@@ -31,6 +32,7 @@ fn main() -> std::process::ExitCode {
         input::tests,
         interruption::tests,
         isolation::tests,
+        matrix::tests,
         report::tests,
         resilience::tests,
         runner::tests,

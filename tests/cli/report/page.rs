@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::browser::{Browser, chromium};
 use super::sample::{CITED, HOSTILE, LOG, Sample};
-use crate::support::kubetrial;
+use crate::support::{kubetrial, only_if};
 
 pub fn tests() -> Vec<Trial> {
     let tests = tests![
@@ -15,10 +15,7 @@ pub fn tests() -> Vec<Trial> {
         filters_and_keys_lead_through_the_tests,
         five_hundred_tests_and_their_logs_make_a_small_page,
     ];
-    tests
-        .into_iter()
-        .map(|test| test.with_ignored_flag(chromium().is_none()))
-        .collect()
+    only_if(chromium().is_some(), tests)
 }
 
 fn a_lab_failure_leads_from_its_cause_to_the_line() {

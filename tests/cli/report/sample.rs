@@ -17,7 +17,7 @@ pub const LOG: &str = "clusters/kt-1/kube-system/ccm #1?/manager.log";
 pub const CITED: u32 = 42;
 
 pub struct Sample {
-    pub dir: TempDir,
+    dir: TempDir,
     events: String,
 }
 

@@ -18,12 +18,13 @@ use rand::{RngExt, SeedableRng};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
-use crate::support::{Call, Lab};
+use crate::support::{Call, Lab, kube_client};
 
 type Body = UnsyncBoxBody<Bytes, io::Error>;
 type Forward =
     Arc<dyn Fn(Request<Bytes>) -> BoxFuture<'static, io::Result<Response<Body>>> + Send + Sync>;
 
+/// Only a watch can meet the last.
 const MISHAPS: [&str; 6] = [
     "429",
     "500",
@@ -102,7 +103,10 @@ impl FlakyProxies {
 
     /// Returns a kubeconfig that leads through the proxy.
     pub fn in_front_of_kubernetes(&self, kubeconfig: &str) -> String {
-        let (listener, client) = (self.listen(), self.runtime.block_on(connect(kubeconfig)));
+        let (listener, client) = (
+            self.listen(),
+            self.runtime.block_on(kube_client(kubeconfig)),
+        );
         let server = format!("http://{}", listener.local_addr().unwrap());
         let forward = move |request: Request<Bytes>| {
             let client = client.clone();
@@ -256,24 +260,4 @@ fn whole(text: String) -> Body {
     Full::new(Bytes::from(text))
         .map_err(io::Error::other)
         .boxed_unsync()
-}
-
-async fn connect(kubeconfig: &str) -> kube::Client {
-    let kubeconfig = kube::config::Kubeconfig::read_from(kubeconfig).unwrap();
-    kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default())
-        .await
-        .unwrap()
-        .try_into()
-        .unwrap()
-}
-
-/// Reads from an API server directly.
-pub fn get(kubeconfig: &str, path: &str) -> Value {
-    Runtime::new().unwrap().block_on(async {
-        connect(kubeconfig)
-            .await
-            .request(Request::get(path).body(Vec::new()).unwrap())
-            .await
-            .unwrap()
-    })
 }

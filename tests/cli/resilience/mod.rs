@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use flaky_proxy::FlakyProxies;
 use kubetrial::{JsonExt, Value};
 
-use crate::support::{Lab, checkout, files_in, kubetrial};
+use crate::support::{Lab, checkout, files_in, kube_get, kubetrial};
 
 pub fn tests() -> Vec<libtest_mimic::Trial> {
     tests![one_call_in_five_may_fail, planted_secrets_appear_nowhere]
@@ -86,7 +86,7 @@ fn planted_secrets_appear_nowhere() {
         lab.exports["AZURE_CLIENT_SECRET"].clone(),
         STANDARD.encode(&lab.exports["AZURE_CLIENT_SECRET"]),
     ]);
-    let stored = flaky_proxy::get(
+    let stored = kube_get(
         &lab.exports["KUBETRIAL_MANAGEMENT_KUBECONFIG"],
         "/api/v1/secrets",
     );

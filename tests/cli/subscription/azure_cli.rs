@@ -4,7 +4,7 @@ use std::process::Command;
 
 use libtest_mimic::Trial;
 
-use crate::support::{Call, kubetrial};
+use crate::support::{Call, Lab, only_if};
 
 /// Debian 12's `az vmss` and `az network` crash before they send anything, so `az resource` lists.
 const SCRIPT: &str = r#"
@@ -26,17 +26,12 @@ pub fn tests() -> Vec<Trial> {
         .args(["-rn", "sh", "-c", "ip link set lo up && command -v az"])
         .output();
     let possible = probe.is_ok_and(|output| output.status.success());
-    let tests = tests![az_lists_what_the_lab_holds].into_iter();
-    tests
-        .map(|test| test.with_ignored_flag(!possible))
-        .collect()
+    only_if(possible, tests![az_lists_what_the_lab_holds])
 }
 
 fn az_lists_what_the_lab_holds() {
     // Inside the namespace, the lab could not download its binaries.
-    let mut lab = kubetrial("lab up --dir lab").start();
-    lab.await_text("lab/env", "export");
-    drop(lab);
+    drop(Lab::up(""));
     let call = Call::of("unshare", "-rn sh script").arg(env!("CARGO_BIN_EXE_kubetrial"));
     let ran = call
         .file("script", SCRIPT)

@@ -3,7 +3,7 @@
 use kubetrial::json;
 use libtest_mimic::Trial;
 
-use super::{create_group, records, vmss_with};
+use super::{records, vmss_with};
 use crate::support::{Lab, kubetrial};
 
 pub fn tests() -> Vec<Trial> {
@@ -75,7 +75,7 @@ fn names_what_is_missing_and_how_to_get_it() {
     assert_eq!(refused.test("lb::external")["status"], "blocked");
     assert_eq!((lab.groups().len(), records(&lab)), (0, 0));
 
-    create_group(&lab, "ci", json!({}));
+    lab.create_group("ci", json!({}));
     lab.arm(
         "PUT",
         &format!("{identity}?api-version=2023-01-31"),

@@ -7,7 +7,7 @@ mod kind;
 mod sweep;
 mod upstream;
 
-use kubetrial::{JsonExt, json};
+use kubetrial::JsonExt;
 use libtest_mimic::Trial;
 
 use crate::support::{Lab, Ran, kubetrial};
@@ -85,16 +85,6 @@ fn statuses(ran: &Ran) -> Vec<String> {
 fn records(lab: &Lab) -> usize {
     std::fs::read_dir(format!("{}/runs", lab.exports["KUBETRIAL_STATE_DIR"]))
         .map_or(0, Iterator::count)
-}
-
-fn create_group(lab: &Lab, name: &str, tags: kubetrial::Value) {
-    let body = json!({"location": lab.exports["AZURE_LOCATION"], "tags": tags});
-    let (status, answer) = lab.arm(
-        "PUT",
-        &format!("/resourcegroups/{name}?api-version=2021-04-01"),
-        Some(body),
-    );
-    assert_eq!(status, 201, "{answer}");
 }
 
 /// The `vmss` flavor with the first `old` replaced.

@@ -2,12 +2,12 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use kubetrial::{JsonExt, Value, json};
+use kubetrial::{JsonExt, json};
 use libtest_mimic::Trial;
 use rustix::process::Signal;
 
-use super::{create_group, evidence, records, statuses, vmss_with};
-use crate::support::{Call, Lab, checkout, kubetrial, wait_for};
+use super::{evidence, records, statuses, vmss_with};
+use crate::support::{Call, Lab, Ran, checkout, kube_get, kubetrial, wait_for};
 
 pub fn tests() -> Vec<Trial> {
     tests![
@@ -85,7 +85,7 @@ fn a_kept_cluster_is_reused_and_then_swept() {
         .env("AZURE_CLIENT_SECRET", "")
         .run()
         .exits(0);
-    let skips_arm = |ran: &crate::support::Ran| {
+    let skips_arm = |ran: &Ran| {
         ran.test("lb::external")
             .to_string()
             .contains("no Azure credentials")
@@ -115,7 +115,8 @@ fn a_kept_cluster_is_reused_and_then_swept() {
         evidence::read(&evidence::cluster_folder(&failed), "", "/kubelet.log").len(),
         2
     );
-    let pods = system_pods(&kubeconfig);
+    let pods = kube_get(&kubeconfig, "/api/v1/namespaces/kube-system/pods");
+    let pods = Vec::from_iter(pods.items("/items").iter().map(JsonExt::name)).join(" ");
     assert!(
         pods.contains("kube-apiserver") && !pods.contains("host-logs"),
         "{pods}"
@@ -132,26 +133,14 @@ fn a_kept_cluster_is_reused_and_then_swept() {
     assert_eq!((lab.groups().len(), records(&lab)), (0, 0));
 }
 
-/// The names of the pods in `kube-system`.
-fn system_pods(kubeconfig: &std::path::Path) -> String {
-    tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let client =
-            kube::Client::try_from(kube::config::Kubeconfig::read_from(kubeconfig).unwrap())
-                .unwrap();
-        let request = http::Request::get("/api/v1/namespaces/kube-system/pods").body(Vec::new());
-        let pods: Value = client.request(request.unwrap()).await.unwrap();
-        Vec::from_iter(pods.items("/items").iter().map(JsonExt::name)).join(" ")
-    })
-}
-
 fn only_what_a_dead_or_expired_run_created_is_swept() {
     let lab = Lab::up("");
     let tags = |run, group, expires| json!({"kubetrial-run": run, "kubetrial-group": group, "kubetrial-expires": expires});
     let (past, future) = ("2020-01-01T00:00:00Z", "2999-01-01T00:00:00Z");
-    create_group(&lab, "expired", tags("old", "expired", past));
-    create_group(&lab, "copied", tags("old", "expired", past));
-    create_group(&lab, "elsewhere", tags("new", "elsewhere", future));
-    create_group(&lab, "foreign", json!({}));
+    lab.create_group("expired", tags("old", "expired", past));
+    lab.create_group("copied", tags("old", "expired", past));
+    lab.create_group("elsewhere", tags("new", "elsewhere", future));
+    lab.create_group("foreign", json!({}));
     let sweep = |flags: &str| kubetrial(&format!("sweep {flags}")).against(&lab).run();
     let groups = || {
         let mut names = lab.groups();

@@ -5,17 +5,14 @@ use std::fs;
 use libtest_mimic::Trial;
 
 use super::statuses;
-use crate::support::{Lab, kubetrial, shared};
+use crate::support::{Lab, kubetrial, only_if, shared};
 
 pub fn tests() -> Vec<Trial> {
     let tests = tests![
         templates_run_or_are_refused_by_name,
         the_config_of_the_capz_suite_lends_its_flavors
-    ]
-    .into_iter();
-    tests
-        .map(|test| test.with_ignored_flag(shared().is_none()))
-        .collect()
+    ];
+    only_if(shared().is_some(), tests)
 }
 
 fn templates_run_or_are_refused_by_name() {
