@@ -6,9 +6,10 @@ use kubetrial_model::path::Packet;
 use serde::{Deserialize, Serialize};
 
 use crate::azure_error::shorten;
+use crate::json_file::JsonFile;
 use crate::log::line;
 use crate::scope::{self, Logged};
-use crate::state::{JsonFile, State};
+use crate::state::State;
 use crate::{Finding, Signatures};
 
 /// What the harness knows of a failure: `failure.json` in its evidence folder.

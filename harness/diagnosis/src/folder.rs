@@ -4,16 +4,14 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use kubetrial_model::json::JsonExt;
-use kubetrial_model::text::{self, InputError};
-use kubetrial_model::yaml;
+use kubetrial_model::text::InputError;
 use serde_json::Value;
 
+use crate::files::{files_in, is_log, relative};
 use crate::finding::fold_into;
-use crate::log::{LogReader, Tally, line};
-use crate::{Evidence, Finding, Signatures, explain_failure};
-
-/// Folders of CAPZ's artifacts that hold manifests and counters, not logs.
-const SKIPPED: &[&str] = &["repository", "metrics"];
+use crate::log::{LogReader, Tally};
+use crate::status::read_status;
+use crate::{Finding, Signatures, explain_failure};
 
 pub(crate) fn explain(root: &Path, signatures: &Signatures) -> Result<Vec<Finding>, InputError> {
     fs::read_dir(root).map_err(|error| {
@@ -103,83 +101,4 @@ fn explain_logs(
         ));
     }
     Ok(tally.findings())
-}
-
-/// Reads what a dumped Kubernetes object's status complains of.
-pub(crate) fn read_status(
-    name: &str,
-    path: &Path,
-    reader: &mut LogReader,
-    tally: &mut Tally,
-) -> Result<(), InputError> {
-    let source = text::read(path)?;
-    for document in yaml::documents(name, &source)? {
-        let conditions = document.value.items("/status/conditions").iter();
-        let unmet = conditions.filter(|condition| {
-            !condition.is("/status", "True") && !condition.is("/severity", "Info")
-        });
-        let messages = document
-            .value
-            .text("/status/failureMessage")
-            .into_iter()
-            .chain(unmet.filter_map(|condition| condition.text("/message")));
-        for seen in messages
-            .filter_map(|message| reader.observe(message.as_bytes()))
-            .filter(|seen| seen.error.is_some())
-        {
-            tally.add_with(&seen, |focus| {
-                let status = || {
-                    (1..)
-                        .zip(source.lines())
-                        .skip_while(|(_, line)| !line.starts_with("status:"))
-                };
-                let (number, text) = status()
-                    .find(|(_, line)| line.contains(focus))
-                    .or_else(|| status().next())
-                    .unwrap_or((1, ""));
-                Evidence {
-                    file: name.to_owned(),
-                    line: number,
-                    text: line::excerpt(text, focus),
-                }
-            });
-        }
-    }
-    Ok(())
-}
-
-pub(crate) fn is_log(path: &Path) -> bool {
-    let name = path
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase();
-    let name = name.trim_end_matches(".gz");
-    name.ends_with(".log")
-        || name.contains(".log.")
-        || name.ends_with(".txt")
-        || (name.starts_with("junit") && name.ends_with(".xml"))
-}
-
-/// The files below `folder`, in order. Links to folders are not followed, so none is read twice.
-pub(crate) fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let (mut files, mut folders) = (Vec::new(), vec![folder.to_owned()]);
-    while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                files.extend(Some(entry.path()).filter(|path| path.is_file()));
-            } else if !SKIPPED.iter().any(|skipped| entry.file_name() == *skipped) {
-                folders.push(entry.path());
-            }
-        }
-    }
-    files.sort();
-    files
-}
-
-/// `path` from `root`, with forward slashes on every platform.
-pub(crate) fn relative(root: &Path, path: &Path) -> String {
-    let path = path.strip_prefix(root).unwrap_or(path);
-    path.to_string_lossy()
-        .replace(std::path::MAIN_SEPARATOR, "/")
 }

@@ -6,12 +6,15 @@
 mod azure_error;
 mod classify;
 mod failure;
+mod files;
 mod finding;
 mod folder;
+mod json_file;
 mod log;
 mod scope;
 mod signatures;
 mod state;
+mod status;
 
 use std::fs::File;
 use std::io::Read;

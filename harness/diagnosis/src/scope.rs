@@ -11,9 +11,10 @@ use memchr::memmem;
 use regex::Regex;
 
 use crate::azure_error::pattern;
-use crate::folder::{files_in, is_log, read_status, relative};
+use crate::files::{files_in, is_log, relative};
+use crate::json_file::JsonFile;
 use crate::log::{Entry, LogReader, Observation, Ranked, Tally, line};
-use crate::state::JsonFile;
+use crate::status::read_status;
 use crate::{Failure, Signatures};
 
 /// Allows for clocks that differ, and for times given in whole seconds.

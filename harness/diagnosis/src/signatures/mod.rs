@@ -122,9 +122,3 @@ impl Signatures {
         &self.0.signatures[index]
     }
 }
-
-impl Default for Signatures {
-    fn default() -> Self {
-        Self::built_in()
-    }
-}

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use kubetrial_model::json::JsonExt;
-use kubetrial_model::kube_state::ingress_of;
+use kubetrial_model::kube_state::{ingress_of, machine_of};
 use kubetrial_model::path::{self, Hop, Packet, Protocol, Source, Stage, Trace};
 use kubetrial_model::{ArmId, Family};
 
@@ -75,9 +75,6 @@ impl State {
     fn cause(&self, packet: &Packet, trace: &Trace, hop: &Hop) -> Cause {
         let mut detail = hop.detail.clone();
         let family = Family::of(packet.destination.ip());
-        let rival = (hop.stage == Stage::Pool)
-            .then(|| self.rival_balancer(packet))
-            .flatten();
         let (id, blame, next_step) = match hop.stage {
             Stage::Frontend => (
                 "no-frontend",
@@ -114,16 +111,23 @@ impl State {
                     "Check that the subnet and the machines' NICs are declared for this IP family, and that CAPZ is 1.9 or later.",
                 )
             }
-            Stage::Pool if rival.is_some() => (
-                "nodes-behind-another-load-balancer",
-                Blame::Config,
-                "Make the provider use that load balancer: give it the cluster's name, or set loadBalancerName in azure.json. Or let the nodes reach out through a NAT gateway.",
-            ),
-            Stage::Pool => (
-                "empty-pool",
-                Blame::CloudProvider,
-                "Check that some Ready Node lacks the label node.kubernetes.io/exclude-from-external-load-balancers, then look in the provider's log for why it added none.",
-            ),
+            Stage::Pool => match self.rival_balancer(packet) {
+                Some(rival) => {
+                    detail += &format!(
+                        ", because the nodes already sit behind {rival}, and Azure allows a NIC only one of that kind"
+                    );
+                    (
+                        "nodes-behind-another-load-balancer",
+                        Blame::Config,
+                        "Make the provider use that load balancer: give it the cluster's name, or set loadBalancerName in azure.json. Or let the nodes reach out through a NAT gateway.",
+                    )
+                }
+                None => (
+                    "empty-pool",
+                    Blame::CloudProvider,
+                    "Check that some Ready Node lacks the label node.kubernetes.io/exclude-from-external-load-balancers, then look in the provider's log for why it added none.",
+                ),
+            },
             Stage::IpConfiguration => (
                 "no-usable-pool-member",
                 Blame::Unknown,
@@ -145,11 +149,6 @@ impl State {
                 "Check the Service's selector and targetPort, and why its pods are not Ready (kubectl describe pod).",
             ),
         };
-        if let (Some(rival), "nodes-behind-another-load-balancer") = (rival, id) {
-            detail += &format!(
-                ", because the nodes already sit behind {rival}, and Azure allows a NIC only one of that kind"
-            );
-        }
         let resource = trace
             .hops
             .iter()
@@ -190,9 +189,7 @@ impl State {
             .kube
             .of_kind("Node")
             .filter(|node| node.pointer(excluded).is_none());
-        let workers: Vec<ArmId> = workers
-            .filter_map(kubetrial_model::kube_state::machine_of)
-            .collect();
+        let workers: Vec<ArmId> = workers.filter_map(machine_of).collect();
         let addresses = self.arm.ip_configurations().iter().filter(|ip| {
             ip.machine
                 .as_ref()
