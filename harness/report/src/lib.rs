@@ -3,6 +3,7 @@
 mod event;
 mod html;
 mod junit;
+mod load;
 mod results;
 
 use std::io;

@@ -1,14 +1,10 @@
 //! The state of a run, folded from its events. This is `results.json`.
 
-use std::io::{BufRead, BufReader};
-use std::path::Path;
-
 use jiff::Timestamp;
 use kubetrial_diagnosis::Finding;
-use kubetrial_model::text::InputError;
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterEnd, EVENTS_FILE, Event, Failure, PlannedTest, Record, SCHEMA, Status};
+use crate::{ClusterEnd, Event, Failure, PlannedTest, Record, Status};
 
 /// The name of the results in an artifacts folder.
 pub const RESULTS_FILE: &str = "results.json";
@@ -120,62 +116,6 @@ pub struct Step {
 }
 
 impl Results {
-    /// Folds the event stream in the artifacts folder `dir`. A last line that is cut short is ignored.
-    pub fn replay(dir: &Path) -> Result<Self, InputError> {
-        let path = dir.join(EVENTS_FILE);
-        let error = |line, message: String| InputError::new(path.display(), line, message);
-        let file = std::fs::File::open(&path)
-            .map_err(|cause| error(None, format!("{cause}; name the artifacts folder of a run")))?;
-        let mut results = Self::default();
-        let mut lines = BufReader::new(file).split(b'\n').zip(1..).peekable();
-        while let Some((line, number)) = lines.next() {
-            let line = line.map_err(|cause| error(Some(number), cause.to_string()))?;
-            match serde_json::from_slice(&line) {
-                Ok(record) => results.apply(&record),
-                Err(_) if lines.peek().is_none() => {}
-                Err(cause) => return Err(error(Some(number), cause.to_string())),
-            }
-            if results.schema > SCHEMA {
-                return Err(error(Some(number), too_new(results.schema)));
-            }
-        }
-        if results.schema == 0 {
-            return Err(error(None, "it holds no run".into()));
-        }
-        Ok(results)
-    }
-
-    /// The run in the artifacts folder `dir`: from its event stream, or from `results.json` if only that is there.
-    pub fn load(dir: &Path) -> Result<Self, InputError> {
-        let path = dir.join(RESULTS_FILE);
-        if dir.join(EVENTS_FILE).exists() {
-            return Self::replay(dir);
-        }
-        if !path.exists() {
-            let lack = match dir {
-                dir if dir.is_dir() => format!("it holds neither {EVENTS_FILE} nor {RESULTS_FILE}"),
-                dir if dir.exists() => "it is not a folder".into(),
-                _ => "there is no such folder".into(),
-            };
-            return Err(InputError::new(
-                dir.display(),
-                None,
-                format!("{lack}; name the artifacts folder of a run"),
-            ));
-        }
-        let error = |line, message: String| InputError::new(path.display(), line, message);
-        let json = std::fs::read(&path).map_err(|cause| error(None, cause.to_string()))?;
-        let malformed = |cause: serde_json::Error| error(Some(cause.line()), cause.to_string());
-        match serde_json::from_slice::<Format>(&json)
-            .map_err(malformed)?
-            .schema
-        {
-            0 => Err(error(None, "it holds no run".into())),
-            schema if schema > SCHEMA => Err(error(None, too_new(schema))),
-            _ => serde_json::from_slice(&json).map_err(malformed),
-        }
-    }
-
     /// Whether a test, a cluster or the run itself failed.
     pub fn is_red(&self) -> bool {
         !self.errors.is_empty()
@@ -355,17 +295,6 @@ impl TestResult {
             attempts: Vec::new(),
         }
     }
-}
-
-/// What every version of `results.json` has.
-#[derive(Deserialize)]
-struct Format {
-    #[serde(default)]
-    schema: u32,
-}
-
-fn too_new(schema: u32) -> String {
-    format!("format {schema} needs a newer kubetrial")
 }
 
 fn seconds(from: Timestamp, to: Timestamp) -> f64 {

@@ -1,4 +1,4 @@
-//! Files that earlier versions wrote still open whole.
+//! Files of format 1 open whole.
 
 use std::fs;
 

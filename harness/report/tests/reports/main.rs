@@ -16,5 +16,5 @@ fn fixture() -> PathBuf {
 }
 
 fn failed_run() -> Results {
-    Results::replay(&fixture()).unwrap()
+    Results::load(&fixture()).unwrap()
 }
