@@ -10,6 +10,7 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         templates_give_the_same_tests_however_they_were_saved,
         a_template_gets_the_specs_that_fit_its_shape,
         mistakes_in_a_template_are_located,
+        mistakes_in_a_config_file_are_located,
         bad_flags_are_refused,
         azure_gets_few_tests_unless_asked,
         shards_hold_each_test_once_and_each_cluster_whole,
@@ -123,6 +124,19 @@ fn mistakes_in_a_template_are_located() {
         &format!("t.yaml:{line}: MachinePool"),
     );
     is_refused(kubetrial("run --template absent.yaml"), "absent.yaml");
+}
+
+fn mistakes_in_a_config_file_are_located() {
+    let run =
+        |text: &str| kubetrial("run --list --config 'my config.yaml'").file("my config.yaml", text);
+    is_refused(
+        run("variables:\r\n  A: 1\r\n  SKIP_LOG_COLLECTION: maybe\r\n"),
+        "my config.yaml:3: SKIP_LOG_COLLECTION: `maybe` is neither true nor false",
+    );
+    is_refused(
+        run("intervals:\n  default/wait-job: [15]\n"),
+        "my config.yaml:2: `15` is not a duration",
+    );
 }
 
 fn bad_flags_are_refused() {

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use kubetrial_model::text::{self, InputError};
 use kubetrial_model::{substitution, yaml};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::Spanned;
 
 use super::Variables;
 use super::timeouts::{Wait, parse_duration};
@@ -24,25 +25,39 @@ const GENERAL_SCOPES: [&str; 4] = [
 pub(crate) struct ConfigFile {
     version: Option<FormatVersion>,
     pub management_cluster_name: Option<String>,
+    #[serde(deserialize_with = "or_empty")]
     pub images: Vec<Image>,
-    pub providers: Vec<Provider>,
-    variables: BTreeMap<String, Option<String>>,
+    #[serde(deserialize_with = "or_empty")]
+    pub providers: Vec<Spanned<Provider>>,
+    #[serde(deserialize_with = "or_empty")]
+    variables: BTreeMap<String, Spanned<Option<String>>>,
+    #[serde(deserialize_with = "or_empty")]
     intervals: BTreeMap<IntervalKey, Interval>,
+    /// As the user named it.
+    #[serde(skip)]
+    name: String,
     /// Where its relative paths start.
     #[serde(skip)]
     pub dir: PathBuf,
 }
 
+/// A section whose entries are all commented out is null to YAML.
+fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::<T>::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
 /// The `version` of a file of which only format 1 exists.
 #[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "u32")]
+#[serde(try_from = "String")]
 pub(crate) struct FormatVersion;
 
-impl TryFrom<u32> for FormatVersion {
+impl TryFrom<String> for FormatVersion {
     type Error = String;
 
-    fn try_from(version: u32) -> Result<Self, String> {
-        if version == 1 {
+    fn try_from(version: String) -> Result<Self, String> {
+        if version == "1" {
             Ok(Self)
         } else {
             Err(format!(
@@ -74,9 +89,9 @@ pub(crate) struct Provider {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub files: Vec<ProviderFile>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub versions: Vec<ProviderVersion>,
 }
 
@@ -88,9 +103,9 @@ pub(crate) struct ProviderVersion {
     #[serde(rename = "type")]
     pub source: Option<String>,
     pub contract: Option<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub replacements: Vec<Replacement>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub files: Vec<ProviderFile>,
 }
 
@@ -190,30 +205,37 @@ impl ConfigFile {
     pub fn read(path: &Path, environment: &Variables) -> Result<Self, InputError> {
         let name = path.display().to_string();
         let filled = substitution::lenient(&name, &text::read(path)?, environment.all())?;
+        let config: Self = yaml::parse(&name, &filled)?;
         Ok(Self {
+            name,
             dir: path.parent().unwrap_or(path).to_owned(),
-            ..yaml::parse(&name, &filled)?
+            ..config
         })
+    }
+
+    /// `file:line` of one of its values.
+    pub fn place<T>(&self, value: &Spanned<T>) -> String {
+        format!("{}:{}", self.name, value.referenced.line())
     }
 
     /// Its variables, and its general intervals as variables.
     pub fn variables(&self) -> Variables {
-        let plain = self
-            .variables
-            .iter()
-            .map(|(name, value)| (name.clone(), value.clone().unwrap_or_default()));
         let intervals = GENERAL_SCOPES
             .iter()
             .flat_map(|scope| self.intervals_of(scope));
-        intervals
+        let mut variables: Variables = intervals
             .map(|(wait, timeout)| {
                 (
                     wait.variable(),
                     humantime::format_duration(timeout).to_string(),
                 )
             })
-            .chain(plain)
-            .collect()
+            .collect();
+        for (name, given) in &self.variables {
+            let value = given.value.as_deref().unwrap_or_default();
+            variables.set_at(name, value, self.place(given));
+        }
+        variables
     }
 
     pub fn intervals_of<'a>(
@@ -232,6 +254,7 @@ impl ConfigFile {
         let infrastructure = self
             .providers
             .iter()
+            .map(|provider| &provider.value)
             .filter(|provider| provider.kind == "InfrastructureProvider");
         let files = infrastructure.flat_map(Provider::newest_files);
         files

@@ -13,6 +13,7 @@ use config_file::ConfigFile;
 pub use timeouts::parse_duration;
 pub(crate) use timeouts::{Timeouts, Wait, spelled};
 pub use variables::Variables;
+pub(crate) use variables::parse_switch;
 
 use crate::error::UsageError;
 
@@ -194,6 +195,35 @@ mod tests {
             [None, Some("file"), Some("1.30")]
         );
         assert!(settings.keep);
+    }
+
+    #[test]
+    fn empty_sections_and_a_quoted_version_are_read() {
+        let config = "version: '1'\nimages:\nproviders:\n  - name: azure\n    type: InfrastructureProvider\n    files:\n\
+                      variables:\n  # A: b\nintervals:\n";
+        let settings = read(config, &[], &[]).unwrap();
+        assert_eq!(settings.config.providers[0].value.name, "azure");
+        assert!(settings.variables.all().is_empty());
+    }
+
+    #[test]
+    fn a_bad_variable_is_located_in_the_file_that_set_it() {
+        let error = |config, environment| read(config, environment, &[]).unwrap_err().0;
+        let switch = "variables:\n  UNSET:\n  SKIP_CLEANUP: maybe\n";
+        let located = error(switch, &[]);
+        assert!(
+            located.ends_with(":3: SKIP_CLEANUP: `maybe` is neither true nor false"),
+            "{located}"
+        );
+        assert_eq!(
+            error(switch, &[("SKIP_CLEANUP", "perhaps")]),
+            "SKIP_CLEANUP: `perhaps` is neither true nor false"
+        );
+        let wait = error("variables:\n  KUBETRIAL_WAIT_JOB: 5\n", &[]);
+        assert!(
+            wait.contains(":2: KUBETRIAL_WAIT_JOB: `5` is not"),
+            "{wait}"
+        );
     }
 
     #[test]

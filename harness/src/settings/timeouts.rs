@@ -102,15 +102,13 @@ pub(crate) struct Timeouts(HashMap<Wait, Duration>);
 impl Timeouts {
     pub fn read(variables: &Variables) -> Result<Self, UsageError> {
         let mut timeouts = Self::default();
-        for (variable, value) in variables.all() {
-            let Some(name) = variable.strip_prefix(PREFIX).filter(|_| !value.is_empty()) else {
+        for variable in variables.all().keys() {
+            let Some(name) = variable.strip_prefix(PREFIX) else {
                 continue;
             };
-            let entry = Wait::named(&name.replace('_', "-").to_lowercase())
-                .and_then(|wait| Ok((wait, parse_duration(value)?)));
-            timeouts
-                .0
-                .extend([entry.map_err(|cause| UsageError::new(format!("{variable}: {cause}")))?]);
+            let name = name.replace('_', "-").to_lowercase();
+            let entry = |value: &str| Ok((Wait::named(&name)?, parse_duration(value)?));
+            timeouts.0.extend(variables.parsed(variable, entry)?);
         }
         Ok(timeouts)
     }

@@ -8,7 +8,11 @@ use crate::secrets::Secrets;
 
 /// Variables by name.
 #[derive(Clone, Debug, Default)]
-pub struct Variables(BTreeMap<String, String>);
+pub struct Variables {
+    values: BTreeMap<String, String>,
+    /// `file:line` of the values that come from a file.
+    places: BTreeMap<String, String>,
+}
 
 impl Variables {
     /// This process's environment, less what is not Unicode.
@@ -20,12 +24,12 @@ impl Variables {
 
     /// Every variable, empty ones too.
     pub fn all(&self) -> &BTreeMap<String, String> {
-        &self.0
+        &self.values
     }
 
     /// The value of `name`, unless it is unset or empty.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0
+        self.values
             .get(name)
             .map(String::as_str)
             .filter(|value| !value.is_empty())
@@ -33,7 +37,14 @@ impl Variables {
 
     /// Sets `name`.
     pub fn set(&mut self, name: &str, value: impl ToString) {
-        self.0.insert(name.to_owned(), value.to_string());
+        self.values.insert(name.to_owned(), value.to_string());
+        self.places.remove(name);
+    }
+
+    /// Sets `name` to a value that stands at `place`, which an error in it will name.
+    pub(super) fn set_at(&mut self, name: &str, value: &str, place: String) {
+        self.set(name, value);
+        self.places.insert(name.to_owned(), place);
     }
 
     /// Sets `name` unless it has a value.
@@ -45,13 +56,16 @@ impl Variables {
 
     /// Unsets `name`.
     pub fn unset(&mut self, name: &str) {
-        self.0.remove(name);
+        self.values.remove(name);
     }
 
     /// These variables with `upper` laid over them.
     #[must_use]
     pub fn under(mut self, upper: &Self) -> Self {
-        self.0.extend(upper.0.clone());
+        self.places
+            .retain(|name, _| !upper.values.contains_key(name));
+        self.places.extend(upper.places.clone());
+        self.values.extend(upper.values.clone());
         self
     }
 
@@ -60,12 +74,7 @@ impl Variables {
     }
 
     pub(crate) fn flag(&self, name: &str) -> Result<bool, UsageError> {
-        let truth = |value: &str| match value.to_lowercase().as_str() {
-            "true" | "t" | "yes" | "y" | "on" | "1" => Ok(true),
-            "false" | "f" | "no" | "n" | "off" | "0" => Ok(false),
-            _ => Err(format!("`{value}` is neither true nor false")),
-        };
-        Ok(self.parsed(name, truth)?.unwrap_or(false))
+        Ok(self.parsed(name, parse_switch)?.unwrap_or(false))
     }
 
     pub(crate) fn count(&self, name: &str) -> Result<Option<u32>, UsageError> {
@@ -82,7 +91,10 @@ impl Variables {
         parse: impl Fn(&str) -> Result<T, String>,
     ) -> Result<Option<T>, UsageError> {
         let parsed = self.get(name).map(|value| parse(value.trim())).transpose();
-        parsed.map_err(|cause| UsageError::new(format!("{name}: {cause}")))
+        parsed.map_err(|cause| match self.places.get(name) {
+            Some(place) => UsageError::new(format!("{place}: {name}: {cause}")),
+            None => UsageError::new(format!("{name}: {cause}")),
+        })
     }
 
     /// Teaches `secrets` the values of the variables whose names say that they are secret.
@@ -96,7 +108,7 @@ impl Variables {
             "_ACCOUNT_KEY",
             "AZURE_JSON",
         ];
-        for (name, value) in &self.0 {
+        for (name, value) in &self.values {
             let name = name.to_uppercase();
             if ENDINGS
                 .iter()
@@ -110,11 +122,21 @@ impl Variables {
 
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Variables {
     fn from_iter<T: IntoIterator<Item = (K, V)>>(pairs: T) -> Self {
-        Self(
-            pairs
+        Self {
+            values: pairs
                 .into_iter()
                 .map(|(name, value)| (name.into(), value.into()))
                 .collect(),
-        )
+            places: BTreeMap::new(),
+        }
+    }
+}
+
+/// Reads `true`, `Yes`, `on`, `1` and the like.
+pub(crate) fn parse_switch(text: &str) -> Result<bool, String> {
+    match text.to_lowercase().as_str() {
+        "true" | "t" | "yes" | "y" | "on" | "1" => Ok(true),
+        "false" | "f" | "no" | "n" | "off" | "0" => Ok(false),
+        _ => Err(format!("`{text}` is neither true nor false")),
     }
 }

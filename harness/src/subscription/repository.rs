@@ -9,6 +9,7 @@ use url::Url;
 
 use super::program::{self, Program};
 use crate::Result;
+use crate::artifacts::file_name;
 use crate::error::UsageError;
 use crate::http::download;
 use crate::settings::config_file::{Provider, ProviderVersion};
@@ -41,19 +42,18 @@ pub(super) struct Component<'a> {
 }
 
 pub(super) fn components(settings: &Settings) -> Result<Vec<Component<'_>>, UsageError> {
-    let read = |provider| {
-        Component::read(provider).map_err(|cause| {
-            UsageError::new(format!(
-                "the config file's {} {}: {cause}",
-                provider.kind, provider.name
-            ))
-        })
-    };
+    let config = &settings.config;
     // One without versions only lends its files as flavors.
-    let providers = settings.config.providers.iter();
+    let providers = config.providers.iter();
     providers
-        .filter(|provider| !provider.versions.is_empty())
-        .map(read)
+        .filter(|provider| !provider.value.versions.is_empty())
+        .map(|provider| {
+            Component::read(&provider.value).map_err(|cause| {
+                let (place, Provider { kind, name, .. }) =
+                    (config.place(provider), &provider.value);
+                UsageError::new(format!("{place}: {kind} {name}: {cause}"))
+            })
+        })
         .collect()
 }
 
@@ -104,9 +104,8 @@ impl<'a> Component<'a> {
             "core" => name.clone(),
             flag => format!("{flag}-{name}"),
         };
-        let harmless = crate::artifacts::file_name;
         let folder = root
-            .join(harmless(&label))
+            .join(file_name(&label))
             .join(self.version.name.replace(['/', '\\'], "_"));
         std::fs::create_dir_all(&folder)?;
         let mut manifest = self.manifest(settings, kustomize).await?;
@@ -120,7 +119,7 @@ impl<'a> Component<'a> {
             let source = settings.config.dir.join(&file.source_path);
             // `clusterctl init` reads no template, and CAPZ generates some of its own only on demand.
             if file.target() == METADATA || source.exists() {
-                std::fs::write(folder.join(harmless(file.target())), text::read(source)?)?;
+                std::fs::write(folder.join(file_name(file.target())), text::read(source)?)?;
             }
         }
         Ok(json!({"name": name, "type": kind, "url": components}))
@@ -203,4 +202,27 @@ pub(super) async fn build(
         }
     }
     Ok(flags)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::{ClusterArgs, Target, Variables};
+
+    #[test]
+    fn a_bad_provider_is_located() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let config = "providers:\n  - {name: a, type: CoreProvider}\n  - {name: b, type: CoreProvider, versions: [{name: v1.2.3}]}\n";
+        std::fs::write(&file, config).unwrap();
+        let args = ClusterArgs {
+            config: Some(file.path().into()),
+            ..ClusterArgs::default()
+        };
+        let settings = Settings::new(&args, Target::default(), &Variables::default()).unwrap();
+        let error = components(&settings).err().unwrap().0;
+        assert!(
+            error.ends_with(":3: CoreProvider b: its newest version has no value"),
+            "{error}"
+        );
+    }
 }
