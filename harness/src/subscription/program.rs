@@ -1,8 +1,9 @@
 //! The other programs that a management cluster takes.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
 use crate::artifacts::Stream;
@@ -52,7 +53,7 @@ impl Wanted {
     }
 }
 
-fn is_executable(path: &std::path::Path) -> bool {
+fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| {
         #[cfg(unix)]
         if std::os::unix::fs::PermissionsExt::mode(&file.permissions()) & 0o111 == 0 {
@@ -75,10 +76,8 @@ impl Program {
 
 /// Runs `command` to its end and returns its standard output. `log` gets its standard error as it comes.
 pub(super) async fn run(command: &mut Command, mut log: Option<&mut Stream>) -> Result<String> {
-    use tokio::io::AsyncReadExt;
-
     let plain = command.as_std();
-    let program = std::path::Path::new(plain.get_program()).file_name();
+    let program = Path::new(plain.get_program()).file_name();
     let words = program.into_iter().chain(plain.get_args());
     let line = shell_words::join(words.map(|word| word.to_string_lossy()));
     let mut note = |text: &[u8]| log.iter_mut().for_each(|log| log.write(text));
@@ -113,11 +112,7 @@ pub(super) async fn run(command: &mut Command, mut log: Option<&mut Stream>) -> 
 }
 
 /// Deletes a kind cluster. One that is gone is no error.
-pub(super) async fn delete_kind_cluster(
-    kind: &Program,
-    name: &str,
-    kubeconfig: &std::path::Path,
-) -> Result {
+pub(super) async fn delete_kind_cluster(kind: &Program, name: &str, kubeconfig: &Path) -> Result {
     let mut command = kind.command();
     command.args(["delete", "cluster", "--name", name, "--kubeconfig"]);
     run(command.arg(kubeconfig), None).await.map(drop)

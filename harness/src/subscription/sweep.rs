@@ -63,10 +63,6 @@ impl Remains {
             Standing::Named | Standing::Dead | Standing::Expired
         )
     }
-
-    fn run(&self) -> &str {
-        &self.entry.run
-    }
 }
 
 impl fmt::Display for Remains {
@@ -205,7 +201,7 @@ impl Sweep {
     pub async fn delete_all(&self, due: &[&Remains], tell: &dyn Fn(String)) -> Vec<Error> {
         let deletions = due.iter().map(async |remains| {
             let error = self.delete(remains, tell).await.err()?;
-            Some(error.context(format!("run {}", remains.run())))
+            Some(error.context(format!("run {}", remains.entry.run)))
         });
         join_all(deletions).await.into_iter().flatten().collect()
     }
@@ -287,7 +283,7 @@ impl Sweep {
             return Ok(());
         }
         let kube = Kube::from_file(kubeconfig, PATIENCE_WITH_MANAGEMENT, &self.secrets).await?;
-        let run = remains.run();
+        let run = remains.entry.run.as_str();
         let group = kube.get("/apis/cluster.x-k8s.io").await?;
         let Some(version) = group
             .as_ref()

@@ -57,13 +57,13 @@ pub(super) async fn check(
             .into_iter()
             .chain(region.quotas(arm, settings))
     });
-    let parts: Vec<String> = regions.iter().map(Region::order).collect();
-    let order = format!(
+    let parts: Vec<String> = regions.iter().map(Region::totals).collect();
+    let totals = format!(
         "to be provisioned: {}; at most {} at once",
         parts.join("; "),
         count(settings.max_clusters, "cluster")
     );
-    (order, findings.collect())
+    (totals, findings.collect())
 }
 
 fn count(number: usize, noun: &str) -> String {
@@ -135,7 +135,7 @@ impl<'a> Region<'a> {
         cores.sum()
     }
 
-    fn order(&self) -> String {
+    fn totals(&self) -> String {
         let clusters = || self.clusters.iter();
         let machines: u32 = clusters().map(|cluster| cluster.topology.machines()).sum();
         let cores = match clusters()

@@ -136,7 +136,7 @@ impl Display for Finding {
 pub struct Checkup {
     findings: Vec<Finding>,
     /// The clusters, VMs and cores that the plan takes.
-    pub(super) order: Option<String>,
+    pub(super) totals: Option<String>,
 }
 
 impl Checkup {
@@ -162,7 +162,7 @@ impl Checkup {
             .findings
             .iter()
             .filter(|finding| !matches!(finding.level, Level::Passed | Level::Failed));
-        self.order
+        self.totals
             .clone()
             .into_iter()
             .chain(telling.map(Finding::to_string))
@@ -190,8 +190,8 @@ impl Display for Checkup {
             };
             writeln!(f, "{word:<8}{finding}")?;
         }
-        self.order
+        self.totals
             .iter()
-            .try_for_each(|order| writeln!(f, "\n{order}"))
+            .try_for_each(|totals| writeln!(f, "\n{totals}"))
     }
 }

@@ -24,7 +24,7 @@ use crate::settings::{Settings, Variables, Wait};
 /// Takes the place of a variable that is not set, so that a template can be read all the same.
 const UNSET: &str = "unset";
 
-/// A person is waiting for `doctor`, and a run has more to lose by giving up.
+/// How long `doctor` retries a call. A person is waiting for it, so it gives up sooner than a run.
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(20);
 
 /// What a plan asks of a subscription.
@@ -92,14 +92,14 @@ impl Demands {
         let signed_in = !credential.is_failure();
         checkup.add([credential], &[]);
         if signed_in && !self.blueprints.is_empty() {
-            let ((release, resolved), identities, (order, capacity)) = join3(
+            let ((release, resolved), identities, (totals, capacity)) = join3(
                 self.resolve(arm, &settings.variables),
                 identities::check(arm, &self.blueprints, settings, secrets),
                 capacity::check(arm, &self.blueprints, settings),
             )
             .await;
             settings.override_with(&resolved);
-            checkup.order = Some(order);
+            checkup.totals = Some(totals);
             checkup.add(identities.into_iter().chain(capacity), &self.ignored);
             checkup.add(release, &[]);
         }
