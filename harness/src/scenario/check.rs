@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::ops::Range;
 
 use ipnet::IpNet;
 use kubetrial_model::ArmId;
@@ -18,8 +19,27 @@ use crate::Need;
 #[derive(Debug)]
 pub(crate) struct Mistake {
     /// Text by which to find its line inside the step.
-    pub near: String,
+    near: String,
     pub message: String,
+}
+
+impl Mistake {
+    /// Its line in `text`, where its step takes up `lines`.
+    pub fn line_in(&self, text: &str, lines: Range<usize>) -> usize {
+        // A step's own key may hold the text by chance, as `create-service` holds `a`.
+        let holds_it = |line: &str| {
+            line.trim_start()
+                .trim_start_matches("- ")
+                .split_once(": ")
+                .is_some_and(|(key, value)| key == self.near || value.contains(&self.near))
+        };
+        (1..)
+            .zip(text.lines())
+            .find(|(number, line)| {
+                lines.contains(number) && !self.near.is_empty() && holds_it(line)
+            })
+            .map_or(lines.start, |(number, _)| number)
+    }
 }
 
 type Checked = Result<(), Mistake>;
@@ -153,11 +173,10 @@ impl Checker {
                 Some(near) => format!("did you mean `${{{near}}}`?"),
                 None => format!("there are {}", valid.join(", ")),
             };
-            return require(
-                false,
-                &format!("${{{name}}}"),
-                format!("no earlier step gives `${{{name}}}` a value; {hint}"),
-            );
+            return Err(Mistake {
+                near: format!("${{{name}}}"),
+                message: format!("no earlier step gives `${{{name}}}` a value; {hint}"),
+            });
         }
         self.need(used.contains("cluster.scale-set").then_some(Need::ScaleSet));
         self.used.extend(used);
@@ -291,16 +310,18 @@ fn known<'a>(
     maker: &str,
 ) -> Checked {
     let names: Vec<&str> = names.into_iter().map(String::as_str).collect();
+    if names.contains(&name) {
+        return Ok(());
+    }
     let hint = match nearest(name, names.iter().copied()) {
         Some(near) => format!("did you mean `{near}`?"),
         None if names.is_empty() => format!("`{maker}` must come first"),
         None => format!("the choices are: {}", names.join(", ")),
     };
-    require(
-        names.contains(&name),
-        name,
-        format!("there is no {what} `{name}` at this step; {hint}"),
-    )
+    Err(Mistake {
+        near: name.to_owned(),
+        message: format!("there is no {what} `{name}` at this step; {hint}"),
+    })
 }
 
 fn new_name(what: &str, name: &str, is_taken: bool) -> Checked {

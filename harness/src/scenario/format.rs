@@ -27,7 +27,7 @@ pub(super) struct File {
     #[serde(default)]
     pub needs: Vec<Requirement>,
     /// After each step, expect every Service to be wired and reachable, and ARM to be in order.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "scalars::switch")]
     pub check_each_step: bool,
     /// What it does, in order.
     #[schemars(with = "Vec<Step>", length(min = 1))]
@@ -102,6 +102,7 @@ pub(crate) struct ServiceOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backend: Option<String>,
     /// Whether it is on an internal load balancer. By default it is public.
+    #[serde(default, deserialize_with = "scalars::switch")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub internal: Option<bool>,
     /// Its IP families, the primary one first. By default IPv4, unless the cluster has only IPv6.
@@ -112,6 +113,7 @@ pub(crate) struct ServiceOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ports: Option<Vec<PortNumber>>,
     /// Whether its `externalTrafficPolicy` is `Local`.
+    #[serde(default, deserialize_with = "scalars::switch")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub local: Option<bool>,
     /// Its `loadBalancerIP`. An empty string removes it.
@@ -128,6 +130,7 @@ pub(crate) struct ServiceOptions {
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub spec: Map<String, Value>,
     /// With `false` the step does not wait; `expect-wired` does that later.
+    #[serde(default, deserialize_with = "scalars::switch")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<bool>,
 }
@@ -164,7 +167,7 @@ pub(crate) struct ObjectState {
     #[serde(default, rename = "match")]
     pub pattern: Map<String, Value>,
     /// Expect that there is no such object.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "scalars::switch")]
     pub absent: bool,
     /// Expect it from now on for this long, instead of eventually.
     pub throughout: Option<Period>,
@@ -264,7 +267,7 @@ pub(crate) struct ChildChange {
     /// A JSON merge patch for each.
     pub patch: Option<Map<String, Value>>,
     /// Remove them.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "scalars::switch")]
     pub remove: bool,
 }
 
@@ -277,7 +280,7 @@ pub(crate) struct ResourceState {
     #[serde(default, rename = "match")]
     pub pattern: Map<String, Value>,
     /// Expect that there is no such resource.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "scalars::switch")]
     pub absent: bool,
     /// Expect it from now on for this long, instead of eventually.
     pub throughout: Option<Period>,

@@ -100,25 +100,9 @@ pub(crate) fn parse(name: &str, text: &str) -> Result<Spec, InputError> {
         ));
     }
     let located = |(index, mistake): (usize, Mistake)| {
-        let (first, next) = (
-            lines[index],
-            lines.get(index + 1).copied().unwrap_or(usize::MAX),
-        );
-        // A step's own key may hold the text by chance, as `create-service` holds `a`.
-        let holds_it = |line: &str| {
-            line.trim_start()
-                .trim_start_matches("- ")
-                .split_once(": ")
-                .is_some_and(|(key, value)| key == mistake.near || value.contains(&mistake.near))
-        };
-        let exact = (1..).zip(text.lines()).find(|(number, line)| {
-            (first..next).contains(number) && !mistake.near.is_empty() && holds_it(line)
-        });
-        InputError::new(
-            name,
-            Some(exact.map_or(first, |(number, _)| number)),
-            mistake.message,
-        )
+        let next = lines.get(index + 1).copied().unwrap_or(usize::MAX);
+        let line = mistake.line_in(text, lines[index]..next);
+        InputError::new(name, Some(line), mistake.message)
     };
     let steps = file.steps.into_iter().map(|step| step.value).collect();
     let scenario = Scenario::new(steps, file.check_each_step).map_err(located)?;

@@ -8,9 +8,10 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
 
 use crate::Port;
-use crate::settings::parse_duration;
+use crate::settings::{parse_duration, parse_switch};
 
 /// A spec's name.
 #[derive(Deserialize, JsonSchema)]
@@ -162,6 +163,18 @@ impl JsonSchema for Reach {
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         json_schema!({"anyOf": [{"type": "string"}, generator.subschema_for::<ReachOptions>()]})
     }
+}
+
+/// A `bool` or an optional one, spelled as in the settings: YAML alone does not take `1`.
+pub(super) fn switch<'de, D: Deserializer<'de>, T: From<bool> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    let text = match Value::deserialize(deserializer)? {
+        Value::Null => return Ok(T::default()),
+        Value::String(text) => text,
+        other => other.to_string(),
+    };
+    parse_switch(&text).map(T::from).map_err(D::Error::custom)
 }
 
 pub(super) fn os(_: &mut SchemaGenerator) -> Schema {

@@ -24,7 +24,7 @@ fn a_mistake_has_its_line_and_the_nearest_valid_word() {
         (
             "  - change-service:\n      name: web\n      internal: perhaps",
             7,
-            "bool",
+            "neither true nor false",
         ),
         (
             "  - change-service:\n      name: web\n      ports: [80, 70000]",
@@ -112,6 +112,22 @@ fn a_later_version_is_refused() {
         .err()
         .unwrap();
     assert!(error.message.contains("format version 1, not 2"), "{error}");
+}
+
+#[test]
+fn a_switch_has_the_spellings_of_the_settings() {
+    let internal = |value: &str| {
+        let text = format!("{{name: web, internal: {value}}}");
+        yaml::parse::<format::ServiceOptions>("step.yaml", &text)
+            .unwrap()
+            .internal
+    };
+    assert_eq!(
+        ["True", "yes", "1", "'true'"].map(internal),
+        [Some(true); 4]
+    );
+    assert_eq!(["FALSE", "off", "0"].map(internal), [Some(false); 3]);
+    assert_eq!(internal("null"), None);
 }
 
 #[test]
