@@ -34,7 +34,6 @@ pub mod driver {
     pub use crate::error::UsageError;
     pub use crate::explore::*;
     pub use crate::run::{Plan, Stop};
-    pub use crate::scenario::*;
     pub use crate::secrets::Secrets;
     pub use crate::settings::{
         ClusterArgs, Settings, Shard, Target, TestArgs, Variables, parse_duration,

@@ -132,9 +132,26 @@ fn describe(error: &Error) -> String {
             "larger than the limit of {MAX_VALUES} values or {} MiB, counting what aliases expand to",
             MAX_FILE_BYTES >> 20
         ),
-        other => UserMessageFormatter.format_message(other).into_owned(),
+        other => {
+            let message = UserMessageFormatter.format_message(other).into_owned();
+            let reword =
+                |message: String, (jargon, plain): &(&str, &str)| message.replace(jargon, plain);
+            PLAIN_WORDS.iter().fold(message, reword)
+        }
     }
 }
+
+/// The parser's terms, and what they mean to somebody who writes YAML.
+const PLAIN_WORDS: [(&str, &str); 5] = [
+    ("expected sequence start", "expected a list"),
+    ("expected mapping start", "expected keys with values"),
+    ("invalid u32", "expected a whole number, 0 or more"),
+    ("invalid i32", "expected a whole number"),
+    (
+        "invalid type: unit variant, expected newtype variant",
+        "expected a colon and a value after this word",
+    ),
+];
 
 fn unknown(what: &str, word: &str, valid: &[&str]) -> String {
     match nearest(word, valid.iter().copied()) {

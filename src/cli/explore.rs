@@ -6,11 +6,17 @@ use kubetrial_harness::driver::{ClusterArgs, Exploration, Plan};
 use kubetrial_report::Status;
 
 use super::target::TargetArgs;
-use super::{Abort, Context, Verdict, print};
+use super::{Abort, Context, Verdict, hiding, print};
+
+const EXAMPLES: &str = "\
+Examples:
+  kubetrial explore --flavor vmss --ccm ./ccm --budget 15m    search your build of the provider
+  kubetrial explore --flavor vmss --sequences 3 --dry-run     see what it would try";
 
 /// Search for provider bugs with random sequences of valid actions, and shrink each to a YAML spec
 #[derive(clap::Args)]
 #[group(id = "explore")]
+#[command(after_help = EXAMPLES, mut_args(hiding(&["kubeconfig", "allow_disruption", "keep"])))]
 pub(super) struct Args {
     #[command(flatten)]
     target: TargetArgs,

@@ -31,11 +31,6 @@ Examples:
 
 Exit status: 0 passed, 101 a test or its cluster failed, 2 bad usage or input.";
 
-const EXPLORE_EXAMPLES: &str = "\
-Examples:
-  kubetrial explore --flavor vmss --ccm ./ccm --budget 15m    search your build of the provider
-  kubetrial explore --flavor vmss --sequences 3 --dry-run     see what it would try";
-
 const COMPLETION_EXAMPLES: &str = "\
 Examples:
   source <(kubetrial completions bash)    in ~/.bashrc
@@ -56,7 +51,6 @@ enum Command {
     #[command(subcommand)]
     Lab(lab_up::Command),
     Matrix(matrix::Args),
-    #[command(after_help = EXPLORE_EXAMPLES)]
     Explore(explore::Args),
     /// Print a completion script for a shell
     #[command(after_help = COMPLETION_EXAMPLES)]

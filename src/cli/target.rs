@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use kubetrial_harness::driver::{ClusterArgs, Settings, Stop, Target, Variables};
 use kubetrial_lab::{Fault, Lab, Options};
+use kubetrial_model::{text, version, yaml};
+use serde_json::{Map, Value};
 
 use super::{Abort, Context};
 
@@ -128,6 +130,7 @@ impl TargetArgs {
                 ..Target::default()
             },
             Kind::Lab => {
+                self.provider_settings()?;
                 // Nothing costs money here, and the provider is a binary, not an image.
                 let liberties = [
                     ("KUBETRIAL_RUN_EVERYTHING", "true"),
@@ -144,6 +147,15 @@ impl TargetArgs {
             }
         };
         Ok(Settings::new(clusters, target, &Variables::from_env())?)
+    }
+
+    fn provider_settings(&self) -> Result<Option<Value>, Abort> {
+        let Some(path) = &self.cloud_config else {
+            return Ok(None);
+        };
+        let name = path.display().to_string();
+        let settings: Map<String, Value> = yaml::parse(&name, &text::read(path)?)?;
+        Ok(Some(settings.into()))
     }
 
     fn lab_flags(&self) -> Vec<String> {
@@ -177,10 +189,12 @@ impl TargetArgs {
                 variables: Variables::default(),
             });
         }
-        let version = settings
-            .variables()
-            .get("KUBERNETES_VERSION")
-            .map(|version| version.trim_start_matches("stable-").to_owned());
+        let version = settings.variables().parsed("KUBERNETES_VERSION", |text| {
+            let release = text.trim_start_matches("stable-");
+            version::parse(release)
+                .map(|_| release.to_owned())
+                .ok_or_else(|| format!("`{text}` is not a release such as v1.29.4 or 1.29"))
+        })?;
         let options = Options {
             kubernetes_version: version,
             ccm: self.ccm.first().cloned(),
@@ -206,11 +220,7 @@ impl TargetArgs {
                 folder.join("state").display().to_string(),
             );
         }
-        if let Some(path) = &self.cloud_config {
-            let overlay: serde_json::Value = kubetrial_model::yaml::parse(
-                &path.display().to_string(),
-                &kubetrial_model::text::read(path)?,
-            )?;
+        if let Some(overlay) = self.provider_settings()? {
             variables.set("KUBETRIAL_PROVIDER_SETTINGS", overlay);
         }
         settings.override_with(&variables);

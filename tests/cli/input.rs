@@ -137,6 +137,14 @@ fn mistakes_in_a_config_file_are_located() {
         run("intervals:\n  default/wait-job: [15]\n"),
         "my config.yaml:2: `15` is not a duration",
     );
+    is_refused(
+        kubetrial("run --config c.yaml").file("c.yaml", "variables:\n  KUBERNETES_VERSION: new\n"),
+        "c.yaml:2: KUBERNETES_VERSION: `new` is not a release",
+    );
+    is_refused(
+        kubetrial("run --list --cloud-config c.json").file("c.json", "\n[1]"),
+        "c.json:2: expected keys with values",
+    );
 }
 
 fn bad_flags_are_refused() {

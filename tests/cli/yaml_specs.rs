@@ -2,15 +2,16 @@
 
 use std::fs;
 
-use kubetrial::JsonExt;
+use kubetrial::{JsonExt, json};
 use libtest_mimic::Trial;
 
-use crate::support::{Call, checkout, kubetrial};
+use crate::support::{Call, checkout, files_in, kubetrial};
 
 pub fn tests() -> Vec<Trial> {
     tests![
         the_examples_pass_and_a_wrong_expectation_fails,
         each_silent_failure_names_its_hop,
+        a_pod_that_is_made_again_keeps_both_logs,
         a_mistake_is_located_before_anything_starts,
         the_guide_shows_the_examples_as_they_are,
     ]
@@ -43,6 +44,26 @@ fn the_examples_pass_and_a_wrong_expectation_fails() {
             "{}",
             ran.output()
         );
+    }
+}
+
+fn a_pod_that_is_made_again_keeps_both_logs() {
+    let spec = |name: &str| {
+        let pod = json!({
+            "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "twice", "namespace": "kube-system"},
+            "spec": {"terminationGracePeriodSeconds": 0, "containers": [{"name": "server", "image": "agnhost"}]},
+        });
+        // The pod is running long before a Service that comes after it is wired.
+        let steps = json!([{"create-object": pod}, {"create-service": {"name": "web"}}]);
+        json!({"version": 1, "name": name, "steps": steps}).to_string()
+    };
+    let call = kubetrial("run --flavor vmss --test-threads 1 --spec 1.yaml --spec 2.yaml")
+        .file("1.yaml", spec("first"))
+        .file("2.yaml", spec("second"));
+    let ran = call.run().exits(0);
+    let files = files_in(&ran.artifacts());
+    for log in ["twice/server.previous-0.log", "twice/server.log"] {
+        assert!(files.iter().any(|file| file.ends_with(log)), "no {log}");
     }
 }
 

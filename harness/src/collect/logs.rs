@@ -1,6 +1,7 @@
 //! Streams the logs of controllers into the artifacts while they run.
 //!
-//! A container's latest life is `<container>.log`; its earlier ones are `<container>.previous-<N>.log`.
+//! A container's latest life is `<container>.log`; its earlier ones, also in an earlier pod of the
+//! same name, are `<container>.previous-<N>.log`.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -89,6 +90,9 @@ struct Follower {
 }
 
 struct Life {
+    pod_uid: String,
+    /// How many lives the container had in earlier pods.
+    inherited: i64,
     restarts: i64,
     over: CancellationToken,
 }
@@ -107,7 +111,12 @@ impl Follower {
                 pod.name().to_owned(),
                 container.to_owned(),
             );
-            let followed = self.lives.get(&key).map(|life| life.restarts);
+            let pod_uid = pod.text("/metadata/uid").unwrap_or_default().to_owned();
+            let (followed, inherited) = match self.lives.get(&key) {
+                Some(life) if life.pod_uid == pod_uid => (Some(life.restarts), life.inherited),
+                Some(life) => (None, life.inherited + life.restarts + 1),
+                None => (None, 0),
+            };
             let ended = status.pointer("/state/terminated").is_some();
             if followed >= Some(restarts) || !(ended || status.pointer("/state/running").is_some())
             {
@@ -123,10 +132,14 @@ impl Follower {
             });
             if let Some(life) = self.lives.get(&key) {
                 life.over.cancel();
-                folder.rename(&latest, &earlier(life.restarts));
+                folder.rename(&latest, &earlier(life.inherited + life.restarts));
             }
             if restarts > 0 && followed != Some(restarts - 1) {
-                let mut missed = Log::new(&self.kube, &path, folder.create(&earlier(restarts - 1)));
+                let mut missed = Log::new(
+                    &self.kube,
+                    &path,
+                    folder.create(&earlier(inherited + restarts - 1)),
+                );
                 self.tasks
                     .spawn(async move { missed.read_rest("&previous=true").await });
             }
@@ -134,7 +147,15 @@ impl Follower {
             let log = Log::new(&self.kube, &path, folder.create(&latest));
             self.tasks
                 .spawn(log.follow(ended, over.clone(), self.finishing.clone()));
-            self.lives.insert(key, Life { restarts, over });
+            self.lives.insert(
+                key,
+                Life {
+                    pod_uid,
+                    inherited,
+                    restarts,
+                    over,
+                },
+            );
         }
     }
 

@@ -46,7 +46,9 @@ pub(crate) struct Test {
 impl Plan {
     /// Plans a run of `suite`.
     pub fn new(mut settings: Settings, args: TestArgs, suite: &Suite) -> Result<Self, UsageError> {
-        defaults::for_run(&mut settings.variables)?;
+        if settings.clusters.kubeconfig.is_none() {
+            defaults::for_run(&mut settings.variables)?;
+        }
         let libtest = &args.libtest;
         if libtest.test_threads == Some(0) {
             return Err(UsageError::new("--test-threads must be at least 1"));

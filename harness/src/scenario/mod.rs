@@ -66,7 +66,8 @@ impl Scenario {
 }
 
 /// The JSON Schema of a spec's file.
-pub fn spec_schema() -> String {
+#[cfg(test)]
+fn spec_schema() -> String {
     let generator = schemars::generate::SchemaSettings::draft07().into_generator();
     format!(
         "{:#}\n",

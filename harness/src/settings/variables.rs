@@ -85,7 +85,8 @@ impl Variables {
         })
     }
 
-    pub(crate) fn parsed<T>(
+    /// The value as `parse` reads it. An error names the variable, and the line that set it.
+    pub fn parsed<T>(
         &self,
         name: &str,
         parse: impl Fn(&str) -> Result<T, String>,

@@ -93,6 +93,22 @@ fn typed_files_explain_their_mistakes() {
 }
 
 #[test]
+fn a_wrong_shape_is_told_in_plain_words() {
+    assert_eq!(
+        [
+            yaml::parse::<Vec<u32>>("f", "a: 1").unwrap_err().message,
+            yaml::parse::<Vec<u32>>("f", "[two]").unwrap_err().message,
+            yaml::parse::<Settings>("f", "[a]").unwrap_err().message,
+        ],
+        [
+            "expected a list",
+            "expected a whole number, 0 or more",
+            "expected keys with values"
+        ]
+    );
+}
+
+#[test]
 fn strings_that_look_like_other_types_are_quoted() {
     for text in [
         "yes", "N", "on", "0644", "1e3", "1_000", "0x1F", "0b11", "1.20", "~", "null", "", ".inf",

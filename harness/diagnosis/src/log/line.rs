@@ -1,6 +1,6 @@
 //! The shapes of log lines: prefixes, klog headers, continuations and escapes.
 
-use memchr::{memchr, memmem};
+use memchr::memchr;
 
 const ESCAPE: u8 = 0x1b;
 const KLOG_HEADER: &[u8] = b"0000 00:00:00";
@@ -85,26 +85,44 @@ fn prefix_length(text: &[u8]) -> Option<usize> {
         let near = &text[..text.len().min(160)];
         &near[..memchr(b'\n', near).unwrap_or(near.len())]
     };
+    let time_at = |start: usize| {
+        let is_time = |byte: &&u8| byte.is_ascii_digit() || b":.,+-Z".contains(byte);
+        start + text[start..].iter().take_while(is_time).count()
+    };
+    let dates: [&[u8]; 3] = [b"0000-00-00T00:", b"0000-00-00 00:", b"0000/00/00 00:"];
     match text.first()? {
         b'[' => {
             let tag = &text[1..memchr(b']', near())?];
             (tag.first()?.is_ascii_digit() || !tag.iter().any(|byte| b" \"{".contains(byte)))
                 .then_some(tag.len() + 2)
         }
-        b'0'..=b'9' if shaped(text, b"0000-00-00T00:") || shaped(text, b"0000-00-00 00:") => Some(
-            11 + text[11..]
-                .iter()
-                .take_while(|byte| byte.is_ascii_digit() || b":.,+-Z".contains(byte))
-                .count(),
-        ),
+        b'0'..=b'9' if dates.iter().any(|date| shaped(text, date)) => Some(time_at(11)),
+        b'0'..=b'9' if shaped(text, b"00:00:00") => Some(time_at(0)),
         // A container runtime's own file.
         b's' if text.starts_with(b"stderr F") || text.starts_with(b"stdout F") => Some(8),
-        // The journal: `Jun 04 20:22:04 host unit[7]:`.
+        // `Jun 04 20:22:04`, which the journal follows with `host unit[7]:`.
         b'A'..=b'S' if shaped(text.get(3..)?, b" 00 00:00:00 ") => {
-            memmem::find(near(), b"]:").map(|at| at + 2)
+            let mut words = near()[16..].splitn(3, |byte| *byte == b' ');
+            Some(match (words.next(), words.next()) {
+                (Some(host), Some(unit)) if unit.ends_with(b"]:") => 17 + host.len() + unit.len(),
+                _ => 15,
+            })
         }
+        b'I' | b'W' | b'E' | b'F' if shaped(&text[1..], KLOG_HEADER) => None,
+        first if first.is_ascii_alphanumeric() => origin_length(near()),
         _ => None,
     }
+}
+
+/// The length of Docker Compose's `name  |`, or of the job and step before a time in `gh run view`.
+fn origin_length(line: &[u8]) -> Option<usize> {
+    let is_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_.-".contains(byte);
+    let after_name = line[line.iter().take_while(is_name).count()..].strip_prefix(b" ");
+    if let Some([b'|', rest @ ..]) = after_name.map(<[u8]>::trim_ascii_start) {
+        return Some(line.len() - rest.len());
+    }
+    let after_step = memchr::memchr_iter(b'\t', line).nth(1)? + 1;
+    shaped(&line[after_step..], b"0000-00-00T").then_some(after_step)
 }
 
 /// Drops what log collectors and terminals put before the line that `text` starts with.
