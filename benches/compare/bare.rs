@@ -41,12 +41,14 @@ impl Bare {
         );
         let flags = format!(
             "--etcd-servers http://{client} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --endpoint-reconciler-type none --secure-port {} --cert-dir . \
-             --token-auth-file tokens --service-account-issuer bench --service-account-key-file key --service-account-signing-key-file key",
+             --token-auth-file tokens --service-account-issuer bench --service-account-key-file public --service-account-signing-key-file key",
             secure.port()
         );
+        let key = rcgen::KeyPair::generate().unwrap();
         let api_server = Call::of(&self.api_server, &flags)
             .file("tokens", "bench,bench,1\n")
-            .file("key", rcgen::KeyPair::generate().unwrap().serialize_pem());
+            .file("key", key.serialize_pem())
+            .file("public", key.public_key_pem());
         let runtime = tokio::runtime::Runtime::new().unwrap();
         // The server makes up its certificate.
         let http = reqwest::Client::builder()
@@ -66,6 +68,10 @@ impl Bare {
             })
         };
         wait_for("the API server", || {
+            assert!(
+                began.elapsed().as_secs() < 60,
+                "the bare API server did not start"
+            );
             readiness()
                 .ok()?
                 .status()

@@ -239,8 +239,8 @@ fn growth(repeats: usize, (large, small): (&str, &str), measure: impl Fn(&str) -
         "at most 12",
     );
     row(
-        "The lab's own, for the same",
-        (lab, small_lab),
+        "The same, with the lab's own",
+        (harness + lab, small_harness + small_lab),
         "s",
         small,
         "at most 12",
@@ -271,7 +271,12 @@ pub fn more_services(repeats: usize) {
 }
 
 pub fn more_logs(repeats: usize) {
-    let (sample, lab) = (controller_log(), Lab::up("--flavor vmss"));
+    // The lab stamps a line with the time in its header, and a kubelet's times never run backwards.
+    let sample = String::from_utf8_lossy(&controller_log()).replace('\n', "\n ");
+    let (sample, lab) = (
+        format!(" {sample}\n").into_bytes(),
+        Lab::up("--flavor vmss"),
+    );
     let collect_after_adding = |megabytes| {
         grow(
             &named(lab.process().dir(), "kube-scheduler.0.log"),

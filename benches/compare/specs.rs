@@ -44,7 +44,7 @@ async fn services(t: Trial) -> Result {
 /// The harness and kubectl wait for the same change: a Service going, once its last finalizer is lifted.
 async fn latency(t: Trial) -> Result {
     let backend = t.backend("web", Os::Linux).await?;
-    for number in 0..40 {
+    for number in 0..100 {
         let name = format!("web-{number}");
         let service = Service::new(&name, &backend, Public);
         t.apply_service(&service).await?;
@@ -73,7 +73,7 @@ async fn latency(t: Trial) -> Result {
             },
             async {
                 // Time for kubectl to start watching, and for the provider to finish.
-                tokio::time::sleep(Duration::from_millis(800)).await;
+                tokio::time::sleep(Duration::from_millis(500)).await;
                 let changed = Instant::now();
                 t.patch(
                     "v1",

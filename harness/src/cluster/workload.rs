@@ -86,7 +86,7 @@ impl Workload {
 
     pub fn controllers(&self) -> Vec<Arc<Value>> {
         let mut pods = self.pods.within("kube-system");
-        pods.retain(|pod| CONTROLLERS.iter().any(|name| pod.name().contains(name)));
+        pods.retain(|pod| is_controller(pod));
         pods
     }
 
@@ -183,6 +183,10 @@ impl Workload {
             families
         })
     }
+}
+
+pub(crate) fn is_controller(pod: &Value) -> bool {
+    CONTROLLERS.iter().any(|name| pod.name().contains(name))
 }
 
 pub(crate) fn os_of(node: &Value) -> Os {

@@ -4,27 +4,35 @@
 //! same name, are `<container>.previous-<N>.log`.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::{BoxFuture, Shared};
+use futures::future::{BoxFuture, OptionFuture, Shared};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
 use kubetrial_model::json::JsonExt;
 use kubetrial_model::kube_state::namespace_of;
 use serde_json::Value;
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Result;
 use crate::artifacts::{Folder, Stream};
+use crate::cluster::workload::is_controller;
 use crate::http::pauses;
 use crate::kubernetes::{Kind, Kube, Mirror};
 use crate::wait::changed;
 
 /// How often a log that is complete is asked for before it is given up.
 const LAST_READS: usize = 6;
+
+/// Each stream holds a connection at the API server. The logs of further pods, controllers aside,
+/// are read when their container or the run ends.
+const MOST_STREAMS: usize = 64;
+const READS_AT_ONCE: usize = 8;
 
 /// The streams of one cluster. Dropping this cuts them off.
 pub(crate) struct LogStreams {
@@ -44,6 +52,8 @@ impl LogStreams {
         let mut follower = Follower {
             kube: kube.clone(),
             finishing: finishing.clone(),
+            streams: Arc::new(Semaphore::new(MOST_STREAMS)),
+            reads: Arc::new(Semaphore::new(READS_AT_ONCE)),
             lives: HashMap::new(),
             tasks: JoinSet::new(),
         };
@@ -84,6 +94,8 @@ impl LogStreams {
 struct Follower {
     kube: Kube,
     finishing: CancellationToken,
+    streams: Arc<Semaphore>,
+    reads: Arc<Semaphore>,
     /// By namespace, pod and container: the life that is followed.
     lives: HashMap<(String, String, String), Life>,
     tasks: JoinSet<()>,
@@ -144,9 +156,10 @@ impl Follower {
                     .spawn(async move { missed.read_rest("&previous=true").await });
             }
             let over = CancellationToken::new();
-            let log = Log::new(&self.kube, &path, folder.create(&latest));
+            let log = self.log(&path, folder.create(&latest));
+            let streams = (!is_controller(pod)).then(|| self.streams.clone());
             self.tasks
-                .spawn(log.follow(ended, over.clone(), self.finishing.clone()));
+                .spawn(log.follow(ended, streams, over.clone(), self.finishing.clone()));
             self.lives.insert(
                 key,
                 Life {
@@ -156,6 +169,16 @@ impl Follower {
                     over,
                 },
             );
+        }
+    }
+
+    fn log(&self, path: &str, file: Stream) -> Log {
+        Log {
+            kube: self.kube.clone(),
+            reads: self.reads.clone(),
+            path: path.to_owned(),
+            file,
+            cursor: Cursor::default(),
         }
     }
 
@@ -171,26 +194,27 @@ impl Follower {
 /// The log of one life of one container.
 struct Log {
     kube: Kube,
+    reads: Arc<Semaphore>,
     path: String,
     file: Stream,
     cursor: Cursor,
 }
 
 impl Log {
-    fn new(kube: &Kube, path: &str, file: Stream) -> Self {
-        Self {
-            kube: kube.clone(),
-            path: path.to_owned(),
-            file,
-            cursor: Cursor::default(),
-        }
-    }
-
-    async fn follow(mut self, ended: bool, over: CancellationToken, finishing: CancellationToken) {
+    /// Follows the log, unless it has `ended`, once it gets one of the `streams`.
+    async fn follow(
+        mut self,
+        ended: bool,
+        streams: Option<Arc<Semaphore>>,
+        over: CancellationToken,
+        finishing: CancellationToken,
+    ) {
         let following = async {
-            for pause in
-                pauses(Duration::from_millis(200), Duration::from_secs(10)).take_while(|_| !ended)
-            {
+            let turn = OptionFuture::from(streams.map(Semaphore::acquire_owned));
+            let Some(_turn) = over.run_until_cancelled(turn).await else {
+                return;
+            };
+            for pause in pauses(Duration::from_millis(200), Duration::from_secs(10)) {
                 if let Err(error) = self.read("&follow=true").await {
                     tracing::debug!("a log stream broke: {error}");
                 }
@@ -204,7 +228,9 @@ impl Log {
                 }
             }
         };
-        finishing.run_until_cancelled(following).await;
+        if !ended {
+            finishing.run_until_cancelled(following).await;
+        }
         self.read_rest(if over.is_cancelled() {
             "&previous=true"
         } else {
@@ -215,9 +241,11 @@ impl Log {
 
     async fn read_rest(&mut self, query: &str) {
         for pause in pauses(Duration::from_millis(20), Duration::from_secs(1)).take(LAST_READS) {
+            let turn = self.reads.clone().acquire_owned().await;
             if self.read(query).await.is_ok() {
                 return;
             }
+            drop(turn);
             tokio::time::sleep(pause).await;
         }
     }

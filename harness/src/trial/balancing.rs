@@ -139,18 +139,24 @@ impl Trial {
 
     pub(super) async fn remove_service(&self, name: &str) -> Result<Owner> {
         let (workload, path) = (self.workload(), self.service_path(name));
-        if let Some(live) = workload.kube.get(&path).await? {
+        let uid = workload.kube.get(&path).await?.map(|live| {
             self.owner(name, |owner| owner.learn(&live));
-        }
+            live["metadata"]["uid"].clone()
+        });
         // A second try, in cleanup, goes by the errors that the first has met.
         let since = self.owner(name, |owner| {
             *owner.deleted.get_or_insert_with(Instant::now)
         });
+        // Only a watch that has shown the Service can tell that it is gone.
+        let is_watched = workload
+            .services
+            .get(self.namespace(), name)
+            .is_some_and(|seen| Some(&seen["metadata"]["uid"]) == uid.as_ref());
         workload.kube.delete(&path).await?;
         let gone = || async {
             let live = match workload.services.current()?.get(self.namespace(), name) {
-                Some(live) => Some(live),
-                None => workload.kube.get(&path).await?.map(Arc::new),
+                None if !is_watched => workload.kube.get(&path).await?.map(Arc::new),
+                live => live,
             };
             live.map_or(Ok(()), |live| {
                 Err(Error::new(format!(
