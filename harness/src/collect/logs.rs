@@ -147,11 +147,7 @@ impl Follower {
                 folder.rename(&latest, &earlier(life.inherited + life.restarts));
             }
             if restarts > 0 && followed != Some(restarts - 1) {
-                let mut missed = Log::new(
-                    &self.kube,
-                    &path,
-                    folder.create(&earlier(inherited + restarts - 1)),
-                );
+                let mut missed = self.log(&path, folder.create(&earlier(inherited + restarts - 1)));
                 self.tasks
                     .spawn(async move { missed.read_rest("&previous=true").await });
             }
@@ -228,9 +224,8 @@ impl Log {
                 }
             }
         };
-        if !ended {
-            finishing.run_until_cancelled(following).await;
-        }
+        let following = OptionFuture::from((!ended).then_some(following));
+        finishing.run_until_cancelled(following).await;
         self.read_rest(if over.is_cancelled() {
             "&previous=true"
         } else {

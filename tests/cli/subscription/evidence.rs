@@ -1,16 +1,18 @@
-//! The machines' own logs, after a failure.
+//! The logs of machines and pods.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use kubetrial::json;
 use libtest_mimic::Trial;
 
-use crate::support::{Lab, Ran, files_in, kubetrial};
+use crate::support::{Lab, Ran, files_in, kube_client, kube_get, kubetrial, wait_for};
 
 pub fn tests() -> Vec<Trial> {
     tests![
         a_wrong_image_fails_the_run_and_host_logs_are_collected,
-        a_machine_that_never_joined_gives_the_ends_of_its_logs
+        a_machine_that_never_joined_gives_the_ends_of_its_logs,
+        pods_beyond_the_streams_have_their_logs_too,
     ]
 }
 
@@ -76,4 +78,30 @@ fn a_machine_that_never_joined_gives_the_ends_of_its_logs() {
         output.starts_with("[truncated") && output.contains(boot.lines().last().unwrap()),
         "{output}"
     );
+}
+
+fn pods_beyond_the_streams_have_their_logs_too() {
+    const PODS: usize = 70;
+    let lab = Lab::up("--flavor vmss");
+    let (kubeconfig, labels) = (&lab.exports["KUBECONFIG"], json!({"app": "many"}));
+    let path = "/apis/apps/v1/namespaces/kube-system/replicasets";
+    let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "server", "image": "agnhost"}]}});
+    let spec = json!({"replicas": PODS, "selector": {"matchLabels": labels}, "template": pod});
+    let body = json!({"metadata": {"name": "many"}, "spec": spec}).to_string();
+    let request = http::Request::post(path).body(body.into_bytes()).unwrap();
+    let create = async { kube_client(kubeconfig).await.request_text(request).await };
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    runtime.block_on(create).unwrap();
+    wait_for("the pods", || {
+        let set = kube_get(kubeconfig, &format!("{path}/many"));
+        (set["status"]["readyReplicas"] == PODS).then_some(())
+    });
+
+    let call = kubetrial("run nodes::provider_ids --kubeconfig").arg(kubeconfig);
+    let ran = call.against(&lab).run().exits(0);
+    let logs = read(&cluster_folder(&ran), "kube-system", "/server.log");
+    let whole = logs
+        .iter()
+        .filter(|log| log.matches("is simulated").count() == 1);
+    assert_eq!(whole.count(), PODS);
 }
