@@ -181,7 +181,7 @@ fn node_without_vm_breaks_only_standalone_vms_on_1_29_4() {
         "cloud-provider",
     );
     assert!(
-        finding.text("/summary").unwrap().contains("-md-"),
+        finding.text("/summary").unwrap().contains("-x7k2p"),
         "it should name the Node: {finding:#}"
     );
     is_green(&ran, "vmss::lb::external");

@@ -170,12 +170,10 @@ impl Player {
             self.trial.list("v1", "Node").await?,
             self.backend_pods().await?,
         );
-        let is_served = |pod: &Value| {
-            nodes
-                .iter()
-                .any(|node| takes_traffic(node) && pod.is("/spec/nodeName", node.name()))
-        };
-        Ok(pods.iter().all(is_served))
+        Ok(self
+            .backends
+            .keys()
+            .all(|backend| can_answer(backend, &pods, &nodes)))
     }
 
     async fn backend_pods(&self) -> Result<Vec<Value>> {
@@ -408,6 +406,18 @@ impl Player {
     }
 }
 
+/// A backend that has no pod is between one that was evicted and one that may find no Node.
+fn can_answer(backend: &str, pods: &[Value], nodes: &[Value]) -> bool {
+    let is_served = |pod: &Value| {
+        let mut serving = nodes.iter().filter(|node| takes_traffic(node));
+        serving.any(|node| pod.is("/spec/nodeName", node.name()))
+    };
+    let own = pods
+        .iter()
+        .filter(|pod| pod.is("/metadata/labels/app", backend));
+    own.clone().next().is_some() && own.clone().all(is_served)
+}
+
 fn takes_traffic(node: &Value) -> bool {
     has_condition(node, "Ready")
         && !is_control_plane(node)
@@ -441,4 +451,19 @@ fn service_of(options: &ServiceOptions, backend: &Backend) -> Result<Service> {
         .map(|local| if local { "Local" } else { "Cluster" });
     let spec = json!({"externalTrafficPolicy": policy, "loadBalancerIP": options.address, "loadBalancerSourceRanges": options.source_ranges});
     Ok(service.spec(&spec).spec(&options.spec.clone().into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_backend_answers_only_from_a_pod_on_a_serving_node() {
+        let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+        let nodes = [json!({"metadata": {"name": "a"}, "status": ready})];
+        let pod = |app: &str, node: &str| json!({"metadata": {"labels": {"app": app}}, "spec": {"nodeName": node}});
+        assert!(can_answer("web", &[pod("web", "a")], &nodes));
+        assert!(!can_answer("web", &[pod("web", "gone")], &nodes));
+        assert!(!can_answer("web", &[pod("other", "a")], &nodes));
+    }
 }
