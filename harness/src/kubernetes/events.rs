@@ -63,6 +63,21 @@ impl Occurrence {
         SUCCESSES.contains(&self.reason.as_str())
     }
 
+    pub fn begins_sync(&self) -> bool {
+        self.reason == "EnsuringLoadBalancer"
+    }
+
+    /// When the latest sync among a Service's `occurrences` succeeded. An update of its Nodes is another job.
+    pub fn end_of_latest_sync(occurrences: &[Self]) -> Option<Instant> {
+        let began = occurrences.iter().rposition(Self::begins_sync)?;
+        let mut later = occurrences.iter().skip(began);
+        Some(
+            later
+                .find(|event| event.reason == "EnsuredLoadBalancer")?
+                .seen,
+        )
+    }
+
     /// Its line in an `events.log`.
     pub fn line(&self) -> String {
         let Self {
@@ -206,6 +221,18 @@ mod tests {
         );
         assert_eq!(verdict(&[(0, stuck), (5, ""), (15, stuck)]), None);
         assert_eq!(verdict(&[(0, stuck), (15, stuck), (16, "")]), None);
+    }
+
+    #[test]
+    fn an_update_of_the_nodes_does_not_end_a_sync() {
+        let has_ended = |reasons: &[&str]| {
+            let event =
+                |reason| Occurrence::of(&json!({"reason": format!("{reason}LoadBalancer")}));
+            Occurrence::end_of_latest_sync(&reasons.iter().map(event).collect::<Vec<_>>()).is_some()
+        };
+        assert!(has_ended(&["Ensuring", "Updated", "Ensured"]));
+        assert!(!has_ended(&["Ensuring", "Updated"]));
+        assert!(!has_ended(&["Ensuring", "Ensured", "Ensuring"]));
     }
 
     #[test]

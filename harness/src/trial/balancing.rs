@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::wiring::Wiring;
 use super::{Owner, Service, Trial};
-use crate::kubernetes::Kind;
+use crate::kubernetes::{Kind, Occurrence};
 use crate::settings::Wait;
 use crate::wait::Subject;
 use crate::{Error, Result, ensure};
@@ -37,7 +37,9 @@ impl Trial {
             if exists { "change" } else { "create" }
         ));
         self.create_namespace().await?;
-        self.owner(name, |owner| owner.changed = Instant::now());
+        self.owner(name, |owner| {
+            (owner.changed, owner.has_old_shape) = (Instant::now(), exists);
+        });
         let (_, applied) = self
             .workload()
             .kube
@@ -56,6 +58,9 @@ impl Trial {
         let (name, workload) = (&service.name, self.workload());
         let since = self.owner(name, |owner| owner.changed);
         self.step(format!("wait for the address of Service {name}"));
+        if self.owner(name, |owner| std::mem::take(&mut owner.has_old_shape)) {
+            self.let_provider_catch_up(name, since).await;
+        }
         let addressed = || {
             let live = workload
                 .services
@@ -243,6 +248,21 @@ impl Trial {
         Ok(ingress_of(&service))
     }
 
+    /// ARM's old state may suit a changed Service, although the provider is about to move its address.
+    /// Some changes start no sync and events get dropped, so the checks that follow give the verdict.
+    async fn let_provider_catch_up(&self, name: &str, since: Instant) {
+        let begun = || {
+            let events = self.events_of(name, since);
+            ensure!(events.iter().any(Occurrence::begins_sync), "it has not");
+            Ok(())
+        };
+        let waiting = self.waiting(Wait::Grace, "the provider to begin a sync");
+        let waiting = waiting.watching(&self.workload().events.mirror);
+        if waiting.until_seen(begun).await.is_ok() {
+            self.await_sync(name, since).await.ok();
+        }
+    }
+
     async fn await_sync(&self, name: &str, since: Instant) -> Result {
         let synced = || {
             self.synced_at(name, since)
@@ -262,16 +282,13 @@ impl Trial {
 
     /// When the provider finished a sync that it began after `since`, if that is its latest word.
     fn synced_at(&self, name: &str, since: Instant) -> Option<Instant> {
-        let events = self.workload().events.about(self.namespace(), |event| {
+        Occurrence::end_of_latest_sync(&self.events_of(name, since))
+    }
+
+    fn events_of(&self, name: &str, since: Instant) -> Vec<Occurrence> {
+        self.workload().events.about(self.namespace(), |event| {
             event.kind == "Service" && event.name == name && event.seen >= since
-        });
-        let began = events
-            .iter()
-            .rposition(|event| event.reason == "EnsuringLoadBalancer")?;
-        events[began..]
-            .iter()
-            .find(|event| event.is_success())
-            .map(|event| event.seen)
+        })
     }
 
     fn service_since<'a>(&'a self, name: &'a str, since: Instant) -> Subject<'a> {

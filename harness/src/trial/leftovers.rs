@@ -26,6 +26,8 @@ pub(super) struct Owner {
     /// Every address that it has had.
     pub addresses: BTreeSet<IpAddr>,
     pub changed: Instant,
+    /// Whether its status and ARM may still be those from before its last change.
+    pub has_old_shape: bool,
     pub deleted: Option<Instant>,
 }
 
@@ -36,6 +38,7 @@ impl Owner {
             prefix: None,
             addresses: BTreeSet::new(),
             changed: Instant::now(),
+            has_old_shape: false,
             deleted: None,
         }
     }
