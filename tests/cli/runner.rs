@@ -166,9 +166,18 @@ fn a_crash_is_reported_at_once_and_both_logs_are_kept() {
         )
         .unwrap();
     };
+    // A cluster can be ready before its controller-manager has got this far.
+    let artifacts = running.dir().join("artifacts");
+    wait_for("the first log", || {
+        let files = files_in(&artifacts);
+        let log = files
+            .iter()
+            .find(|file| file.ends_with("kube-controller-manager.log"))?;
+        let text = std::fs::read_to_string(log).ok()?;
+        text.contains("Starting service controller").then_some(())
+    });
     kill(running.id(), "kube-controller-manager");
     running.await_event("attempt-ended");
-    let artifacts = running.dir().join("artifacts");
     let earlier = wait_for("the earlier log", || {
         files_in(&artifacts)
             .into_iter()
