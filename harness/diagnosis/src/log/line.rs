@@ -102,7 +102,7 @@ fn prefix_length(text: &[u8]) -> Option<usize> {
         b's' if text.starts_with(b"stderr F") || text.starts_with(b"stdout F") => Some(8),
         // `Jun 04 20:22:04`, which the journal follows with `host unit[7]:`.
         b'A'..=b'S' if shaped(text.get(3..)?, b" 00 00:00:00 ") => {
-            let mut words = near()[16..].splitn(3, |byte| *byte == b' ');
+            let mut words = near().get(16..)?.splitn(3, |byte| *byte == b' ');
             Some(match (words.next(), words.next()) {
                 (Some(host), Some(unit)) if unit.ends_with(b"]:") => 17 + host.len() + unit.len(),
                 _ => 15,

@@ -111,6 +111,13 @@ fn a_log_means_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_short_line_is_not_the_month_of_the_next() {
+    let error = sync_failed("a/web", &autorest(400, CODE, MESSAGE));
+    let findings = diagnose(format!("{error}OK\n 01 10:00:05 done\n"));
+    assert_eq!(ids(&findings), ["azure-error"]);
+}
+
+#[test]
 fn an_archive_is_not_taken_for_a_healthy_log() {
     let error =
         explain_reader("logs.zip", &b"PK\x03\x04...."[..], &Signatures::built_in()).unwrap_err();
