@@ -43,13 +43,30 @@ use linux::*;
 #[cfg(not(target_os = "linux"))]
 pub use unsupported::Lab;
 
+/// The controllers of a lab's management cluster.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Controllers {
+    /// The lab's imitation of Cluster API and CAPZ.
+    #[default]
+    StandIn,
+    /// The pinned releases of the real ones.
+    Real,
+    /// A folder of components files, with an executable for each of their Deployments.
+    Folder(PathBuf),
+}
+
 /// What a lab runs.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// `v1.29.4`, `1.29.4` or `1.29`. The default is 1.29.4, or the release nearest to `ccm`'s.
     pub kubernetes_version: Option<String>,
-    /// An out-of-tree cloud-controller-manager, to run in place of the in-tree provider.
+    /// An out-of-tree cloud-controller-manager, to run in place of the in-tree provider: a file, an
+    /// image, or a release such as `v1.34.3`.
     pub ccm: Option<PathBuf>,
+    /// What turns a template into machines.
+    pub controllers: Controllers,
+    /// A build of CAPZ, as a file or an image, to run in place of that one of the real `controllers`.
+    pub capz: Option<PathBuf>,
     /// A JSON or YAML file of settings to lay over every cluster's `azure.json`.
     pub cloud_config: Option<PathBuf>,
     /// What shall go wrong.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use kubetrial_harness::driver::{ClusterArgs, Settings, Stop, Target, Variables};
-use kubetrial_lab::{Fault, Lab, Options};
+use kubetrial_lab::{Controllers, Fault, Lab, Options};
 use kubetrial_model::{text, version, yaml};
 use serde_json::{Map, Value};
 
@@ -63,9 +63,17 @@ pub(super) struct TargetArgs {
     #[arg(long, value_enum, env = "KUBETRIAL_TARGET")]
     pub target: Option<Kind>,
 
-    /// Lab only: an out-of-tree cloud-controller-manager binary to test
-    #[arg(long, value_name = "FILE")]
+    /// Lab only: an out-of-tree cloud-controller-manager to test
+    #[arg(long, value_name = "FILE|IMAGE|vX.Y.Z")]
     pub ccm: Vec<PathBuf>,
+
+    /// Lab only: what stands for Cluster API and CAPZ [default: standin, or real with --capz]
+    #[arg(long, value_name = "standin|real|DIR")]
+    pub controllers: Option<PathBuf>,
+
+    /// Lab only: your build of CAPZ, to run among the real controllers
+    #[arg(long, value_name = "FILE|IMAGE")]
+    pub capz: Option<PathBuf>,
 
     /// Lab only: provider settings to lay over azure.json
     #[arg(long, value_name = "FILE")]
@@ -86,6 +94,8 @@ impl TargetArgs {
         });
         let lab_only = [
             ("--ccm", !self.ccm.is_empty()),
+            ("--controllers", self.controllers.is_some()),
+            ("--capz", self.capz.is_some()),
             ("--cloud-config", self.cloud_config.is_some()),
             ("--fault", !self.faults.is_empty()),
         ];
@@ -131,6 +141,7 @@ impl TargetArgs {
             },
             Kind::Lab => {
                 self.provider_settings()?;
+                self.controllers()?;
                 // Nothing costs money here, and the provider is a binary, not an image.
                 let liberties = [
                     ("KUBETRIAL_RUN_EVERYTHING", "true"),
@@ -149,6 +160,25 @@ impl TargetArgs {
         Ok(Settings::new(clusters, target, &Variables::from_env())?)
     }
 
+    fn controllers(&self) -> Result<Controllers, Abort> {
+        let named = |word| self.controllers.as_deref() == Some(Path::new(word));
+        match &self.controllers {
+            _ if named("standin") && self.capz.is_some() => Err(Abort::Usage(
+                "--capz runs among the real controllers, so it cannot go with --controllers standin"
+                    .into(),
+            )),
+            _ if named("standin") => Ok(Controllers::StandIn),
+            _ if named("real") => Ok(Controllers::Real),
+            Some(folder) if folder.is_dir() => Ok(Controllers::Folder(folder.clone())),
+            Some(other) => Err(Abort::Usage(format!(
+                "--controllers takes `standin`, `real` or a folder, and there is no folder {}",
+                other.display()
+            ))),
+            None if self.capz.is_some() => Ok(Controllers::Real),
+            None => Ok(Controllers::StandIn),
+        }
+    }
+
     fn provider_settings(&self) -> Result<Option<Value>, Abort> {
         let Some(path) = &self.cloud_config else {
             return Ok(None);
@@ -159,13 +189,15 @@ impl TargetArgs {
     }
 
     fn lab_flags(&self) -> Vec<String> {
-        let files = self.ccm.iter().map(|path| ("--ccm", path)).chain(
-            self.cloud_config
-                .iter()
-                .map(|path| ("--cloud-config", path)),
-        );
+        let files = [
+            ("--ccm", self.ccm.first()),
+            ("--controllers", self.controllers.as_ref()),
+            ("--capz", self.capz.as_ref()),
+            ("--cloud-config", self.cloud_config.as_ref()),
+        ];
         let flags = files
-            .map(|(flag, path)| (flag, path.display().to_string()))
+            .into_iter()
+            .filter_map(|(flag, path)| Some((flag, path?.display().to_string())))
             .chain(
                 self.faults
                     .iter()
@@ -198,6 +230,8 @@ impl TargetArgs {
         let options = Options {
             kubernetes_version: version,
             ccm: self.ccm.first().cloned(),
+            controllers: self.controllers()?,
+            capz: self.capz.clone(),
             cloud_config: self.cloud_config.clone(),
             faults: self.faults.clone(),
             dir: dir.map(Path::to_owned),

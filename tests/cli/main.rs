@@ -10,16 +10,22 @@ macro_rules! tests {
 }
 
 mod bugs;
+mod charts;
+mod controllers;
 mod explore;
+mod images;
 mod input;
 mod interruption;
 mod isolation;
 mod matrix;
+mod provisioning;
 mod report;
 mod resilience;
 mod runner;
+mod stand_in;
 mod subscription;
 mod support;
+mod templates;
 mod yaml_specs;
 
 fn main() -> std::process::ExitCode {
@@ -28,15 +34,21 @@ fn main() -> std::process::ExitCode {
     }
     let modules = [
         bugs::tests,
+        charts::tests,
+        controllers::tests,
         explore::tests,
+        images::tests,
         input::tests,
         interruption::tests,
         isolation::tests,
         matrix::tests,
+        provisioning::tests,
         report::tests,
         resilience::tests,
         runner::tests,
+        stand_in::tests,
         subscription::tests,
+        templates::tests,
         yaml_specs::tests,
     ];
     let mut args = libtest_mimic::Arguments::from_args();

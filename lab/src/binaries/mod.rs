@@ -3,6 +3,7 @@
 mod archive;
 mod cache;
 mod ccm;
+mod controllers;
 mod release;
 
 use std::env::{self, consts::ARCH};
@@ -15,6 +16,7 @@ use url::Url;
 
 use self::cache::Cache;
 pub use self::ccm::Ccm;
+pub use self::controllers::ControllerFiles;
 use self::release::{Pins, Provider};
 use crate::process::{Launcher, Program};
 use crate::{Error, Options};

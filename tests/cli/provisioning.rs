@@ -1,0 +1,7 @@
+//! What provisioning waits for, and what ends its waits.
+
+use libtest_mimic::Trial;
+
+pub fn tests() -> Vec<Trial> {
+    Vec::new()
+}

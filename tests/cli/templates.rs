@@ -1,0 +1,7 @@
+//! Other people's templates.
+
+use libtest_mimic::Trial;
+
+pub fn tests() -> Vec<Trial> {
+    Vec::new()
+}
