@@ -9,6 +9,8 @@ pub struct ControllerFiles {
     pub folder: PathBuf,
     /// The program that takes the place of the folder's `capz-controller-manager`.
     pub capz: Option<PathBuf>,
+    /// For the report: the file that `capz` is, or the image that it came from.
+    pub capz_origin: Option<String>,
 }
 
 impl ControllerFiles {
@@ -20,6 +22,7 @@ impl ControllerFiles {
             Controllers::Folder(folder) => Some(Self {
                 folder: folder.clone(),
                 capz: options.capz.clone(),
+                capz_origin: (options.capz.as_ref()).map(|capz| capz.display().to_string()),
             }),
         })
     }

@@ -35,6 +35,8 @@ pub struct Binaries {
     /// The folder of Kubernetes's programs.
     pub kubernetes: PathBuf,
     pub ccm: Option<Ccm>,
+    /// None under the stand-in.
+    pub controllers: Option<ControllerFiles>,
 }
 
 impl Binaries {
@@ -43,9 +45,10 @@ impl Binaries {
             Some(path) => Some(Ccm::inspect(path, launcher).await?),
             None => None,
         };
+        let controllers = ControllerFiles::obtain(options).await?;
         let wanted = options.kubernetes_version.as_deref();
         if let Some(folder) = setting("KUBETRIAL_BINARIES") {
-            return Self::in_folder(&folder, wanted, ccm, launcher).await;
+            return Self::in_folder(&folder, wanted, ccm, controllers, launcher).await;
         }
         if ARCH != "x86_64" {
             return Err(Error::Usage(format!(
@@ -69,6 +72,7 @@ impl Binaries {
             etcd_release: pins.etcd.version.clone(),
             kubernetes,
             ccm,
+            controllers,
         })
     }
 
@@ -77,6 +81,7 @@ impl Binaries {
         folder: &Path,
         wanted: Option<&str>,
         ccm: Option<Ccm>,
+        controllers: Option<ControllerFiles>,
         launcher: &Launcher,
     ) -> Result<Self, Error> {
         let refuse = |why| Error::Usage(format!("KUBETRIAL_BINARIES={}: {why}", folder.display()));
@@ -103,6 +108,7 @@ impl Binaries {
             etcd_release,
             kubernetes: folder,
             ccm,
+            controllers,
         })
     }
 }
