@@ -6,6 +6,7 @@ pub mod json;
 pub mod kube_state;
 pub mod path;
 mod platform;
+pub mod providers;
 pub mod server;
 pub mod substitution;
 pub mod template;

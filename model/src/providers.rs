@@ -1,0 +1,12 @@
+//! The releases of Cluster API and its providers that are used where the user names none.
+//!
+//! They are the set that CAPZ's own suite tests this release of CAPZ with.
+
+/// Cluster API: the core, and the kubeadm bootstrap and control-plane providers.
+pub const CLUSTER_API: &str = "v1.13.4";
+
+/// Cluster API Provider Azure.
+pub const CAPZ: &str = "v1.26.0";
+
+/// The add-on provider for Helm.
+pub const HELM_ADDON: &str = "v0.6.2";
