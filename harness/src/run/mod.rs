@@ -5,6 +5,7 @@ mod bus;
 mod console;
 mod flavors;
 pub(crate) mod known;
+pub(crate) mod names;
 pub(crate) mod plan;
 pub(crate) mod record;
 mod schedule;

@@ -9,6 +9,7 @@ use libtest_mimic::Trial as Listed;
 
 use super::flavors::{flavors, topology_of};
 use super::known::KnownFailures;
+use super::names::Names;
 use crate::cluster::defaults;
 use crate::cluster::flavor::Flavor;
 use crate::error::UsageError;
@@ -20,6 +21,7 @@ pub struct Plan {
     pub(crate) settings: Settings,
     pub(crate) args: TestArgs,
     pub(crate) batches: Vec<Batch>,
+    pub(crate) given_names: Option<Names>,
     pub(crate) known: KnownFailures,
     pub(crate) signatures: Arc<Signatures>,
     pub(crate) filtered_out: usize,
@@ -124,10 +126,9 @@ impl Plan {
             .collect();
         filtered_out -= batches.iter().map(|batch| batch.tests.len()).sum::<usize>();
         Ok(Self {
-            batches,
             filtered_out,
             selects_any,
-            ..Self::empty(settings, args)?
+            ..Self::of(batches, settings, args)?
         })
     }
 
@@ -157,23 +158,21 @@ impl Plan {
             .into_iter()
             .map(batch)
             .collect::<Result<_, UsageError>>()?;
-        Ok(Self {
-            batches,
-            ..Self::empty(settings, TestArgs::default())?
-        })
+        Self::of(batches, settings, TestArgs::default())
     }
 
-    fn empty(settings: Settings, args: TestArgs) -> Result<Self, UsageError> {
+    fn of(batches: Vec<Batch>, settings: Settings, args: TestArgs) -> Result<Self, UsageError> {
         let mut signatures = Signatures::built_in();
         if let Some(file) = settings.variables.path("KUBETRIAL_SIGNATURES") {
             signatures.extend_from(&file)?;
         }
         Ok(Self {
+            given_names: Names::given(&settings.variables, &batches)?,
             known: KnownFailures::read(&settings.variables)?,
             signatures: Arc::new(signatures),
             settings,
             args,
-            batches: Vec::new(),
+            batches,
             filtered_out: 0,
             selects_any: false,
         })

@@ -1,15 +1,16 @@
 //! What all the clusters and tests of one run share.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use kubetrial_diagnosis::Signatures;
 use kubetrial_report::{Event, PlannedTest, Results, SCHEMA};
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::bus::Bus;
 use super::console::Console;
+use super::names::Names;
 use super::record::RunRecord;
 use super::{Plan, Stop};
 use crate::artifacts::Folder;
@@ -24,9 +25,6 @@ use crate::{Error, Result, collect};
 
 /// As long as the CAPZ suite may run.
 const DEFAULT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(4 * 3600);
-
-/// Load balancers, scale sets and DNS labels add to a cluster's name, and have limits of their own.
-const LONGEST_CLUSTER_NAME: usize = 36;
 
 /// Each costs several calls to ARM, and after a failure megabytes of logs.
 const EVIDENCE_MACHINES: u32 = 20;
@@ -51,8 +49,8 @@ pub(crate) struct Session {
     /// Present if the run must make its own management cluster.
     bootstrap: Option<Bootstrap>,
     management: OnceLock<Management>,
-    /// Whether `CLUSTER_NAME` is still to be used. It can name one cluster only.
-    name_is_free: AtomicBool,
+    /// `CLUSTER_NAME`, until it is used. It can name one cluster only.
+    given_names: Mutex<Option<Names>>,
     _background: [AbortOnDropHandle<()>; 2],
 }
 
@@ -146,7 +144,7 @@ impl Session {
             bootstrap,
             started,
             record,
-            name_is_free: AtomicBool::new(plan.batches.len() == 1),
+            given_names: Mutex::new(plan.given_names.clone()),
             signatures: plan.signatures.clone(),
             management: OnceLock::new(),
             _background: background.map(AbortOnDropHandle::new),
@@ -227,36 +225,12 @@ impl Session {
 
     /// The name of a new cluster, and its namespace in the management cluster.
     pub fn name_cluster(&self, flavor: &Flavor) -> (String, String) {
-        let variables = &self.settings.variables;
         if matches!(flavor.source, Source::Existing(_)) {
             return (flavor.name.clone(), String::new());
         }
-        if let Some(name) = variables
-            .get("CLUSTER_NAME")
-            .filter(|_| self.name_is_free.swap(false, Ordering::Relaxed))
-        {
-            return (
-                name.to_owned(),
-                variables
-                    .get("CLUSTER_NAMESPACE")
-                    .unwrap_or(name)
-                    .to_owned(),
-            );
-        }
-        let name = format!("kt-{}-{}", crate::random_suffix(), flavor.name).to_lowercase();
-        let name: String = name
-            .chars()
-            .map(|letter| {
-                if letter.is_ascii_alphanumeric() {
-                    letter
-                } else {
-                    '-'
-                }
-            })
-            .take(LONGEST_CLUSTER_NAME)
-            .collect();
-        let name = name.trim_end_matches('-').to_owned();
-        (name.clone(), name)
+        let given = self.given_names.lock().take();
+        let names = given.unwrap_or_else(|| Names::generate(&flavor.name));
+        (names.cluster, names.namespace)
     }
 }
 

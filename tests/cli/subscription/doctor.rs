@@ -8,9 +8,29 @@ use crate::support::{Lab, kubetrial};
 
 pub fn tests() -> Vec<Trial> {
     tests![
+        a_name_that_azure_refuses_is_refused_first,
         names_what_is_missing_and_how_to_get_it,
         signs_in_by_workload_identity_and_resolves_releases
     ]
+}
+
+fn a_name_that_azure_refuses_is_refused_first() {
+    let long = "a".repeat(45);
+    for (name, namespace, expected) in [
+        ("my-windows", "", "`my-windows` holds `windows`"),
+        ("microsoft1", "", "holds `microsoft`"),
+        ("login-test", "", "starts with `login`"),
+        ("1st", "", "starts with a digit"),
+        ("My_Cluster", "", "CLUSTER_NAME: `My_Cluster` must be small"),
+        (&long, "", "longer than 44"),
+        ("mine", "mine-", "CLUSTER_NAMESPACE: `mine-` must be small"),
+    ] {
+        for command in ["doctor", "run --target azure"] {
+            let call = kubetrial(command).env("CLUSTER_NAME", name);
+            let call = call.env("CLUSTER_NAMESPACE", namespace);
+            call.run().exits(2).says(expected);
+        }
+    }
 }
 
 fn names_what_is_missing_and_how_to_get_it() {
