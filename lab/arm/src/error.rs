@@ -56,6 +56,12 @@ impl ArmError {
     }
 }
 
+/// Fails for a limit of the emulator, with a code and in words that are not Azure's.
+pub fn not_emulated<T>(limit: &str) -> Result<T> {
+    let message = format!("This is a limit of the lab's ARM emulator, not of Azure: {limit}.");
+    refuse("NotEmulated", message)
+}
+
 /// Fails with 400.
 pub fn refuse<T>(code: &'static str, message: impl Into<String>) -> Result<T> {
     Err(ArmError::new(400, code, message))

@@ -13,7 +13,7 @@ use crate::{
     message::{Reply, Request},
     operations::Work,
     paging::page,
-    tags::{check_tags, has_wanted_tag},
+    tags::{check_tags, has_wanted_tag, tags_after, tags_reply},
 };
 
 pub struct Group {
@@ -124,34 +124,12 @@ impl Cloud {
 
     /// `Microsoft.Resources/tags/default` of a group.
     pub fn group_tags(&mut self, request: &Request, name: &str) -> Result<Reply> {
-        let mut all = self
-            .group(name)?
-            .tags
-            .as_object()
-            .cloned()
-            .unwrap_or_default();
-        match request.method.as_str() {
-            "GET" => {}
-            "PUT" | "PATCH" => {
-                self.check_group_open(&request.path)?;
-                let body = request.json()?;
-                let given = check_tags(body.at("properties/tags"))?;
-                let given = given.as_object().cloned().unwrap_or_default();
-                match body.text("operation").to_ascii_lowercase().as_str() {
-                    "merge" => all.extend(given),
-                    "delete" => all.retain(|name, _| !given.contains_key(name)),
-                    _ => all = given,
-                }
-                self.change_group(name, |group| group.tags = all.clone().into());
-            }
-            _ => return request.unknown_route(),
+        let tags = tags_after(request, &self.group(name)?.tags)?;
+        if !request.is_read() {
+            self.check_group_open(&request.path)?;
+            self.change_group(name, |group| group.tags = tags.clone());
         }
-        Ok(Reply::ok(json!({
-            "id": request.path,
-            "name": "default",
-            "type": "Microsoft.Resources/tags",
-            "properties": {"tags": all},
-        })))
+        Ok(tags_reply(request, &tags))
     }
 
     pub fn delete_group(&mut self, request: &Request, name: &str) -> Result<Reply> {

@@ -75,13 +75,13 @@ impl Json for Value {
     }
 }
 
-/// Lays `changes` over `base`. Objects merge; arrays and tags are replaced whole.
+/// Lays `changes` over `base`. Objects merge; arrays, tags and images are replaced whole.
 pub fn merge(base: &mut Value, changes: &Value) {
     match changes {
         Value::Object(changes) if base.is_object() => {
             for (key, change) in changes {
                 match key.as_str() {
-                    "tags" => base["tags"] = change.clone(),
+                    "tags" | "imageReference" => base[key] = change.clone(),
                     _ => merge(&mut base[key], change),
                 }
             }

@@ -21,13 +21,13 @@ const NETWORK: [&str; 3] = [PUBLIC_IPS, STATIC_PUBLIC_IPS, STANDARD_PUBLIC_IPS];
 /// What is counted, by its name in the usages API, and where.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Meter {
-    name: &'static str,
+    name: String,
     location: String,
 }
 
 impl Meter {
-    pub fn new(name: &'static str, location: &str) -> Self {
-        let location = location.to_owned();
+    pub fn new(name: &str, location: &str) -> Self {
+        let (name, location) = (name.to_owned(), location.to_owned());
         Self { name, location }
     }
 }
@@ -44,7 +44,7 @@ impl Cloud {
             if more == 0 {
                 continue;
             }
-            if NETWORK.contains(&meter.name) {
+            if NETWORK.contains(&meter.name.as_str()) {
                 let for_service =
                     ["tags/k8s-azure-service", "tags/service"].map(|tag| draft.doc.has(tag));
                 let exhausted = self.has(Fault::QuotaExhausted) && for_service.contains(&true);

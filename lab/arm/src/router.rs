@@ -23,7 +23,10 @@ impl Cloud {
                 self.route_subscription(request, rest)
             }
             (_, ["subscriptions", id, ..]) => {
-                let message = format!("The subscription '{id}' could not be found.");
+                let message = format!(
+                    "The subscription '{id}' could not be found. The lab's ARM emulator has only '{}'.",
+                    self.subscription
+                );
                 Err(ArmError::new(404, "SubscriptionNotFound", message))
             }
             _ => request.unknown_route(),
@@ -71,6 +74,32 @@ impl Cloud {
                     "default",
                 ],
             ) => self.group_tags(request, group),
+            (
+                _,
+                [
+                    "resourcegroups",
+                    _,
+                    "providers",
+                    _,
+                    _,
+                    _,
+                    "providers",
+                    "microsoft.resources",
+                    "tags",
+                    "default",
+                ],
+            ) => self.resource_tags(request),
+            (
+                "DELETE",
+                [
+                    "resourcegroups",
+                    _,
+                    "providers",
+                    "microsoft.compute",
+                    "disks",
+                    name,
+                ],
+            ) => self.delete_disk(group, name),
             (_, ["resourcegroups", _, "providers", _, _, ..]) => {
                 self.route_resource(request, group)
             }

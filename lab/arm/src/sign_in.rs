@@ -42,6 +42,7 @@ impl Directory {
         let segments: Vec<&str> = path.split('/').skip(1).collect();
         let (tenant, is_token, v2) = match (request.method.as_str(), segments.as_slice()) {
             ("GET", ["metadata", "endpoints"]) => return Ok(endpoints(request)),
+            ("GET", ["common", "discovery", "instance"]) => return Ok(self.instance(request)),
             ("POST", [tenant, "oauth2", "token"]) => (tenant, true, false),
             ("POST", [tenant, "oauth2", "v2.0", "token"]) => (tenant, true, true),
             (
@@ -52,7 +53,10 @@ impl Directory {
             _ => return request.unknown_route(),
         };
         if *tenant != "adfs" && !tenant.eq_ignore_ascii_case(&self.tenant) {
-            let message = format!("Tenant '{tenant}' not found.");
+            let message = format!(
+                "Tenant '{tenant}' not found. The lab's ARM emulator has only '{}'.",
+                self.tenant
+            );
             return Ok(denial(400, "invalid_request", 90002, &message));
         }
         Ok(if is_token {
@@ -60,6 +64,17 @@ impl Directory {
         } else {
             openid_configuration(&format!("{}/{tenant}", request.origin))
         })
+    }
+
+    /// Vouches for the authority that was asked, which has no other name.
+    fn instance(&self, request: &Request) -> Reply {
+        let (origin, tenant) = (&request.origin, &self.tenant);
+        let host = origin.trim_start_matches("https://");
+        Reply::ok(json!({
+            "tenant_discovery_endpoint": format!("{origin}/{tenant}/v2.0/.well-known/openid-configuration"),
+            "api-version": "1.1",
+            "metadata": [{"preferred_network": host, "preferred_cache": host, "aliases": [host]}],
+        }))
     }
 
     fn sign_in(&mut self, request: &Request, v2: bool) -> Reply {
@@ -79,8 +94,9 @@ impl Directory {
         }
         let id = field("client_id").unwrap_or_default();
         let Some(principal) = self.principal(id).cloned() else {
-            let message =
-                format!("Application with identifier '{id}' was not found in the directory.");
+            let message = format!(
+                "Application with identifier '{id}' was not found in the directory of the lab's ARM emulator."
+            );
             return denial(400, "unauthorized_client", 700016, &message);
         };
         let refusal = match (field("client_secret"), field("client_assertion")) {

@@ -1,11 +1,62 @@
 //! The tags of groups and resources.
 
-use serde_json::Value;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
 
 use crate::{
+    cloud::Cloud,
     error::{Result, refuse},
-    message::Request,
+    json::Json,
+    key,
+    message::{Reply, Request},
 };
+
+impl Cloud {
+    /// `Microsoft.Resources/tags/default` of a resource.
+    pub fn resource_tags(&mut self, request: &Request) -> Result<Reply> {
+        self.group(key::group(&request.path))?;
+        let resource = self.store.require(key::top_level(&request.path))?.clone();
+        let tags = tags_after(request, resource.doc.at("tags"))?;
+        if !request.is_read() {
+            self.check_writable(request, &resource.id, Some(&resource))?;
+            self.store.update(&resource.key, |resource| {
+                Arc::make_mut(&mut resource.doc).set("tags", tags.clone());
+                resource.version += 1;
+            });
+        }
+        Ok(tags_reply(request, &tags))
+    }
+}
+
+/// What a request for `tags/default` makes of `tags`.
+pub fn tags_after(request: &Request, tags: &Value) -> Result<Value> {
+    let mut all = tags.as_object().cloned().unwrap_or_default();
+    match request.method.as_str() {
+        "GET" => {}
+        "PUT" | "PATCH" => {
+            let body = request.json()?;
+            let given = check_tags(body.at("properties/tags"))?;
+            let given = given.as_object().cloned().unwrap_or_default();
+            match body.text("operation").to_ascii_lowercase().as_str() {
+                "merge" => all.extend(given),
+                "delete" => all.retain(|name, _| !given.contains_key(name)),
+                _ => all = given,
+            }
+        }
+        _ => return request.unknown_route(),
+    }
+    Ok(all.into())
+}
+
+pub fn tags_reply(request: &Request, tags: &Value) -> Reply {
+    Reply::ok(json!({
+        "id": request.path,
+        "name": "default",
+        "type": "Microsoft.Resources/tags",
+        "properties": {"tags": tags},
+    }))
+}
 
 /// Whether `tags` pass the request's `$filter`.
 pub fn has_wanted_tag(request: &Request, tags: &Value) -> bool {

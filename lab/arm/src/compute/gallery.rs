@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    error::{ArmError, Result},
+    error::{ArmError, Result, not_emulated},
     message::{Reply, Request},
     paging::page,
 };
@@ -32,14 +32,19 @@ pub fn gallery_image(
         ArmError::new(
             404,
             "NotFound",
-            format!("The entity {} was not found.", request.path),
+            format!(
+                "The entity {} is not among the versions that the lab's ARM emulator invents.",
+                request.path
+            ),
         )
     };
     let windows = match image {
-        _ if !gallery.eq_ignore_ascii_case(GALLERY) => return Err(missing()),
+        _ if !gallery.eq_ignore_ascii_case(GALLERY) => {
+            return not_emulated("it has only CAPZ's community gallery");
+        }
         "capi-ubun2-2204" | "capi-ubun2-2404" => false,
         "capi-win-2019-containerd" | "capi-win-2022-containerd" => true,
-        _ => return Err(missing()),
+        _ => return not_emulated("its gallery has only CAPZ's Ubuntu and Windows images"),
     };
     let id = format!("/CommunityGalleries/{GALLERY}/Images/{image}");
     let mut versions = NEWEST.into_iter().flat_map(|(minor, newest)| {

@@ -30,6 +30,8 @@ pub struct Machine {
     pub windows: bool,
     /// Its size, such as `Standard_D2s_v3`.
     pub size: String,
+    /// The image that it was made from: an id, or `publisher:offer:sku:version`.
+    pub image: String,
     /// Its location, such as `westus2`.
     pub location: String,
     /// Its availability zone, such as `1`.
@@ -105,6 +107,7 @@ impl Cloud {
             computer_name: vm.text("osProfile/computerName").into(),
             windows: profile::is_windows(vm),
             size: vm.text("hardwareProfile/vmSize").into(),
+            image: profile::image(vm),
             location: resource.doc.text("location").into(),
             zone: resource
                 .doc

@@ -1,12 +1,14 @@
 //! The defaults and rules of Microsoft.Compute.
 
 mod console;
+mod disk;
 mod gallery;
 mod guest;
 mod instance;
 mod profile;
 mod scale_set;
 mod sizes;
+mod skus;
 mod view;
 mod vm;
 
@@ -14,7 +16,7 @@ pub use self::{
     gallery::gallery_image,
     guest::{Guest, Machine},
     scale_set::Fleet,
-    sizes::{families, list_skus},
+    skus::{families, list_skus},
     view::{instance_view, present},
 };
 use crate::{draft::Draft, error::Result, json::Json, kind::Kind, store::Store};

@@ -17,6 +17,17 @@ pub fn is_windows(profile: &Value) -> bool {
         || profile.has("osProfile/windowsConfiguration")
 }
 
+pub fn image(profile: &Value) -> String {
+    let image = profile.at("storageProfile/imageReference");
+    if image.has("publisher") {
+        let urn = ["publisher", "offer", "sku", "version"];
+        return urn.map(|part| image.text(part)).join(":");
+    }
+    let ids = ["communityGalleryImageId", "sharedGalleryImageId", "id"];
+    let id = ids.into_iter().find(|field| image.has(field));
+    id.map_or("", |field| image.text(field)).into()
+}
+
 pub fn fill_defaults(profile: &mut Value) {
     let os = if is_windows(profile) {
         "Windows"

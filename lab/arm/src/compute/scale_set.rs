@@ -11,13 +11,14 @@ use serde_json::Value;
 use super::{
     Guest,
     instance::{MODEL_NICS, Model, fill_nic_defaults},
-    profile, sizes,
+    profile,
+    sizes::Size,
 };
 use crate::{
     Fault,
     cloud::Cloud,
     draft::Draft,
-    error::{ArmError, Result, refuse},
+    error::{ArmError, Result, not_emulated, refuse},
     json::Json,
     key::{self, Key},
     kind::Kind,
@@ -45,7 +46,7 @@ pub struct Fleet {
 pub fn prepare(store: &Store, draft: &mut Draft) -> Result<()> {
     draft.keep_fixed("properties/virtualMachineProfile/osProfile/computerNamePrefix")?;
     let doc = &mut draft.doc;
-    sizes::family_and_cores(doc.text("sku/name"))?;
+    Size::named(doc.text("sku/name"))?;
     doc.fill("sku/tier", "Standard");
     doc.fill("sku/capacity", 0);
     if !matches!(doc.at("sku/capacity").as_u64(), Some(0..=LARGEST)) {
@@ -61,10 +62,7 @@ pub fn prepare(store: &Store, draft: &mut Draft) -> Result<()> {
     set.fill("singlePlacementGroup", false);
     set.fill("upgradePolicy/mode", "Manual");
     if !set.is("orchestrationMode", "Uniform") {
-        return refuse(
-            "InvalidParameter",
-            "The ARM emulator has only Uniform scale sets, not Flexible ones.",
-        );
+        return not_emulated("it has only Uniform scale sets, not Flexible ones");
     }
     profile::fill_defaults(doc.slot(PROFILE));
     profile::check_computer_name(doc.at(PROFILE), "computerNamePrefix", 6)?;

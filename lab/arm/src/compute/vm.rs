@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Guest, profile, sizes};
+use super::{Guest, profile, sizes::Size};
 use crate::{
     cloud::Cloud,
     draft::Draft,
@@ -52,11 +52,10 @@ pub fn prepare(store: &Store, draft: &mut Draft) -> Result<()> {
 /// Gives a VM or an instance its `vmId`, and counts its cores.
 pub fn meter(draft: &mut Draft) -> Result<()> {
     draft.doc.set("properties/vmId", draft.guid.to_string());
-    let (family, cores) =
-        sizes::family_and_cores(draft.doc.text("properties/hardwareProfile/vmSize"))?;
+    let size = Size::named(draft.doc.text("properties/hardwareProfile/vmSize"))?;
     let location = draft.doc.text("location");
-    draft.usage = [CORES, family]
-        .map(|name| (Meter::new(name, location), cores))
+    draft.usage = [CORES, &size.family]
+        .map(|name| (Meter::new(name, location), size.cores))
         .into();
     Ok(())
 }

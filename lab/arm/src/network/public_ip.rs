@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     draft::Draft,
-    error::{Result, refuse},
+    error::{Result, not_emulated, refuse},
     json::Json,
     key::{self, Key},
     kind::Kind,
@@ -116,7 +116,7 @@ fn allocate(store: &Store, addresses: &mut PublicAddresses, doc: &Value) -> Resu
     let Some(prefix) = store.get(&Key::new(doc.text(PREFIX))) else {
         return match (0..SINGLES).map(|_| addresses.next(ipv6)).find(is_free) {
             Some(address) => Ok(address),
-            None => refuse("PublicIPCountLimitReached", "No public address is left."),
+            None => not_emulated("its ranges have no public address left"),
         };
     };
     let hosts: Vec<IpAddr> = match prefix.doc.text("properties/ipPrefix").parse() {
@@ -186,7 +186,7 @@ pub fn prepare_prefix(addresses: &mut PublicAddresses, draft: &mut Draft) -> Res
         return refuse("PublicIpPrefixLengthOutOfRange", message);
     };
     let Some(first) = addresses.next_block(ipv6) else {
-        return refuse("PublicIPCountLimitReached", "No public prefix is left.");
+        return not_emulated("its ranges have no public prefix left");
     };
     draft
         .doc

@@ -5,6 +5,7 @@
 
 mod access;
 mod bodies;
+mod capz;
 mod catalog;
 mod client;
 mod deletes;

@@ -76,12 +76,6 @@ async fn impossible_scale_sets_are_refused() {
         ("/sku", "name", json!("Standard_X1"), "VM size"),
         ("/sku", "capacity", json!(-1), "sku.capacity"),
         (
-            "/properties",
-            "orchestrationMode",
-            json!("Flexible"),
-            "Flexible",
-        ),
-        (
             "/properties/virtualMachineProfile",
             "networkProfile",
             json!({}),

@@ -1,0 +1,29 @@
+//! Managed disks, which exist only as names in a VM's storage profile.
+
+use crate::{
+    cloud::Cloud,
+    error::{ArmError, Result},
+    json::Json,
+    kind::Kind,
+    message::Reply,
+};
+
+impl Cloud {
+    /// A disk goes with its VM, so one that no VM holds is already gone.
+    pub fn delete_disk(&self, group: &str, name: &str) -> Result<Reply> {
+        self.group(group)?;
+        let resources = self.store.below(&self.group_key(group));
+        for vm in resources.filter(|found| found.kind == Kind::Vm) {
+            let storage = vm.doc.at("properties/storageProfile");
+            let mut disks = storage
+                .items("dataDisks")
+                .iter()
+                .chain([storage.at("osDisk")]);
+            if let Some(disk) = disks.find(|disk| disk.is("name", name)) {
+                let message = format!("Disk {} is attached to VM {}.", disk.text("name"), vm.id);
+                return Err(ArmError::new(409, "OperationNotAllowed", message));
+            }
+        }
+        Ok(Reply::empty(204))
+    }
+}
