@@ -22,16 +22,71 @@ pub(crate) struct Waiting<'a> {
     wait: Wait,
     what: String,
     watches: Vec<watch::Receiver<Contents>>,
-    subject: Option<Subject<'a>>,
+    witness: Option<Box<dyn Witness + 'a>>,
 }
 
-/// The objects whose events explain a wait.
+/// Knows why a wait may be stuck.
+pub(crate) trait Witness: Send + Sync {
+    /// These change when it may have more to say.
+    fn news(&self) -> Vec<watch::Receiver<Contents>>;
+    /// The current error that is the first to have lasted through `grace`.
+    fn obstacle(&self, grace: Duration) -> Option<Obstacle>;
+    /// The last lines of a failed wait's message.
+    fn account(&self) -> String;
+}
+
+/// An error that ends a wait if it still stands when it is due.
+pub(crate) struct Obstacle {
+    pub due: Instant,
+    pub message: String,
+}
+
+impl From<&Occurrence> for Obstacle {
+    fn from(error: &Occurrence) -> Self {
+        Self {
+            due: error.seen,
+            message: error.message.clone(),
+        }
+    }
+}
+
+/// The objects in a workload cluster whose events explain a wait.
 pub(crate) struct Subject<'a> {
     pub log: &'a EventLog,
     pub namespace: &'a str,
     pub concerns: Box<dyn Fn(&Occurrence) -> bool + Send + Sync + 'a>,
     /// Errors from before this are history.
     pub since: Instant,
+}
+
+impl Witness for Subject<'_> {
+    fn news(&self) -> Vec<watch::Receiver<Contents>> {
+        vec![self.log.mirror.changes()]
+    }
+
+    fn obstacle(&self, grace: Duration) -> Option<Obstacle> {
+        let telling = |occurrence: &Occurrence| {
+            (occurrence.warning || occurrence.is_success()) && (self.concerns)(occurrence)
+        };
+        let occurrences = self.log.about(self.namespace, telling);
+        Occurrence::lasting_error(&occurrences, self.since, grace).map(Obstacle::from)
+    }
+
+    fn account(&self) -> String {
+        quoted(&self.log.about(self.namespace, &self.concerns))
+    }
+}
+
+/// The latest of `events`, for a failed wait's message.
+pub(crate) fn quoted(events: &[Occurrence]) -> String {
+    if events.is_empty() {
+        return "events: none".into();
+    }
+    let latest = events
+        .iter()
+        .skip(events.len().saturating_sub(QUOTED_EVENTS));
+    let lines: String = latest.map(|event| format!("  {}", event.line())).collect();
+    format!("events:\n{}", lines.trim_end())
 }
 
 impl<'a> Waiting<'a> {
@@ -42,7 +97,7 @@ impl<'a> Waiting<'a> {
             wait,
             what: what.into(),
             watches: Vec::new(),
-            subject: None,
+            witness: None,
         }
     }
 
@@ -52,8 +107,8 @@ impl<'a> Waiting<'a> {
         self
     }
 
-    pub fn about(mut self, subject: Subject<'a>) -> Self {
-        self.subject = Some(subject);
+    pub fn about(mut self, witness: impl Witness + 'a) -> Self {
+        self.witness = Some(Box::new(witness));
         self
     }
 
@@ -70,9 +125,9 @@ impl<'a> Waiting<'a> {
         let (began, limit) = (Instant::now(), self.timeouts.of(self.wait));
         let mut polls = pauses(Duration::from_millis(25), self.timeouts.of(Wait::Poll));
         let mut news = self
-            .subject
+            .witness
             .as_ref()
-            .map(|subject| subject.log.mirror.changes());
+            .map_or_else(Vec::new, |witness| witness.news());
         loop {
             // The last look starts after the deadline, so that a slow machine alone fails no wait.
             let (expired, stuck) = (began.elapsed() >= limit, self.lasting_error());
@@ -103,11 +158,8 @@ impl<'a> Waiting<'a> {
                         .next()
                         .filter(|_| self.watches.is_empty())
                         .map(|pause| Instant::now() + pause);
-                    self.pause(
-                        poll.unwrap_or(began + limit).min(began + limit),
-                        news.as_mut(),
-                    )
-                    .await;
+                    self.pause(poll.unwrap_or(began + limit).min(began + limit), &mut news)
+                        .await;
                     continue;
                 }
             };
@@ -115,62 +167,49 @@ impl<'a> Waiting<'a> {
         }
     }
 
-    async fn pause(&mut self, until: Instant, mut news: Option<&mut watch::Receiver<Contents>>) {
+    async fn pause(&mut self, until: Instant, news: &mut [watch::Receiver<Contents>]) {
         loop {
-            let never = pending().boxed();
-            let watches = self
-                .watches
-                .iter_mut()
-                .map(|watch| changed(Some(watch)).boxed())
-                .chain([never]);
-            tokio::select! {
-                () = sleep_until(until) => return,
-                _ = select_all(watches) => return,
-                () = changed(news.as_deref_mut()) => {}
-            }
-            if self.lasting_error().is_some() {
+            let due = self.obstacle().map_or(until, |obstacle| obstacle.due);
+            if due <= Instant::now() {
                 return;
+            }
+            tokio::select! {
+                () = sleep_until(until.min(due)) => return,
+                () = any_changed(&mut self.watches) => return,
+                () = any_changed(news) => {}
             }
         }
     }
 
-    fn lasting_error(&self) -> Option<Occurrence> {
-        let subject = self.subject.as_ref()?;
-        let telling = |occurrence: &Occurrence| {
-            (occurrence.warning || occurrence.is_success()) && (subject.concerns)(occurrence)
-        };
-        let occurrences = subject.log.about(subject.namespace, telling);
-        Occurrence::lasting_error(&occurrences, subject.since, self.timeouts.of(Wait::Grace))
-            .cloned()
+    fn obstacle(&self) -> Option<Obstacle> {
+        self.witness
+            .as_ref()?
+            .obstacle(self.timeouts.of(Wait::Grace))
+    }
+
+    fn lasting_error(&self) -> Option<Obstacle> {
+        self.obstacle()
+            .filter(|obstacle| obstacle.due <= Instant::now())
     }
 
     fn failure(&self, ending: &str, mut seen: Error) -> Error {
-        let events = self
-            .subject
-            .as_ref()
-            .map(|subject| subject.log.about(subject.namespace, &subject.concerns))
-            .unwrap_or_default();
-        let quoted: String = events
-            .iter()
-            .skip(events.len().saturating_sub(QUOTED_EVENTS))
-            .map(|event| format!("  {}", event.line()))
-            .collect();
         let details = &mut *seen.0;
         let last_seen = details
             .last_seen
             .take()
             .unwrap_or_else(|| details.message.clone());
         details.message = format!("{ending}\nlast seen: {last_seen}");
-        if self.subject.is_some() {
-            details.message += &if quoted.is_empty() {
-                "\nevents: none".into()
-            } else {
-                format!("\nevents:\n{}", quoted.trim_end())
-            };
+        if let Some(witness) = &self.witness {
+            details.message += &format!("\n{}", witness.account());
         }
         (details.expected, details.last_seen) = (Some(self.what.clone()), Some(last_seen));
         seen
     }
+}
+
+async fn any_changed(watches: &mut [watch::Receiver<Contents>]) {
+    let changes = watches.iter_mut().map(|watch| changed(Some(watch)).boxed());
+    select_all(changes.chain([pending().boxed()])).await;
 }
 
 /// Never resolves without a watch, or once that has ended.

@@ -53,6 +53,9 @@ const PROPERTIES: &[&str] = &[
     "natGateway/id",
 ];
 
+/// CAPZ renews this tag of a scale set whenever it scales it out with a fresh join token.
+const CUSTOM_DATA_HASH: &str = "capz-custom-data-hash";
+
 /// How the provider names what it makes for Services.
 static PROVIDER_MADE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("a[0-9a-f]{31}|^k8s-azure-lb_|^shared-|^cluster-service-shared")
@@ -61,7 +64,11 @@ static PROVIDER_MADE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Resources, each with the values that must not change.
 #[derive(Clone, Default)]
-pub(crate) struct Baseline(BTreeMap<ArmId, BTreeMap<String, String>>);
+pub(crate) struct Baseline {
+    guarded: BTreeMap<ArmId, BTreeMap<String, String>>,
+    /// What CAPZ makes for a single VM and deletes with it, each with that VM.
+    parts_of_vms: BTreeMap<ArmId, ArmId>,
+}
 
 impl Baseline {
     /// All that is there, less what the provider made for Services that the cluster already has.
@@ -77,6 +84,14 @@ impl Baseline {
                 baseline.learn(resource);
             }
         }
+        for vm in arm.of_kind("virtualMachines") {
+            let parts = baseline
+                .guarded
+                .keys()
+                .filter(|id| is_part_of(id, vm.name()));
+            let pairs = parts.filter_map(|id| Some((id.clone(), vm.arm_id("/id")?)));
+            baseline.parts_of_vms.extend(pairs);
+        }
         baseline
     }
 
@@ -89,7 +104,7 @@ impl Baseline {
             .chain([resource])
             .filter(|item| !PROVIDER_MADE.is_match(item.name()))
         {
-            self.0
+            self.guarded
                 .extend(item.arm_id("/id").map(|id| (id, values_of(item))));
         }
     }
@@ -97,7 +112,7 @@ impl Baseline {
     /// Takes `id` and its children as `now` has them. True if that alters anything that was guarded.
     pub fn accept(&mut self, id: &ArmId, now: &ArmState) -> bool {
         let mut altered = false;
-        self.0.retain(|known, values| {
+        self.guarded.retain(|known, values| {
             if !known.is_within(id) {
                 return true;
             }
@@ -109,13 +124,20 @@ impl Baseline {
     }
 
     pub fn holds(&self, id: &ArmId) -> bool {
-        self.0.contains_key(id)
+        self.guarded.contains_key(id)
     }
 
     /// What is no longer as it was, in words.
     pub fn changes(&self, arm: &ArmState) -> Vec<String> {
         let mut changes = Vec::new();
-        for (id, before) in &self.0 {
+        for (id, before) in &self.guarded {
+            if self
+                .parts_of_vms
+                .get(id)
+                .is_some_and(|vm| arm.get(vm).is_none())
+            {
+                continue;
+            }
             let Some(now) = arm.get(id).map(values_of) else {
                 let what = if id.kind() == "publicipaddresses" {
                     "the public IP "
@@ -140,6 +162,15 @@ impl Baseline {
     }
 }
 
+/// A control-plane machine's rule for SSH, or the address of a machine that asks for one.
+fn is_part_of(id: &ArmId, vm: &str) -> bool {
+    match id.kind().as_str() {
+        "loadbalancers/inboundnatrules" => id.name().eq_ignore_ascii_case(vm),
+        "publicipaddresses" => id.name().eq_ignore_ascii_case(&format!("pip-{vm}")),
+        _ => false,
+    }
+}
+
 fn values_of(resource: &Value) -> BTreeMap<String, String> {
     let properties = PROPERTIES.iter().filter_map(|name| {
         let value = name
@@ -152,6 +183,7 @@ fn values_of(resource: &Value) -> BTreeMap<String, String> {
         .and_then(Value::as_object)
         .into_iter()
         .flatten()
+        .filter(|(name, _)| !name.eq_ignore_ascii_case(CUSTOM_DATA_HASH))
         .map(|(name, value)| (format!("tag {}", name.to_lowercase()), value));
     properties
         .chain(tags)
@@ -171,6 +203,60 @@ mod tests {
         ArmState::new(vec![
             json!({"id": id, "name": "nsg", "etag": etag, "properties": {"securityRules": rules.iter().map(rule).collect::<Vec<_>>()}}),
         ])
+    }
+
+    fn resource(provider: &str, path: &str, mut fields: Value) -> Value {
+        fields["id"] =
+            format!("/subscriptions/s/resourceGroups/g/providers/Microsoft.{provider}/{path}")
+                .into();
+        fields["name"] = path.rsplit('/').next().into();
+        fields
+    }
+
+    #[test]
+    fn capz_may_renew_the_hash_of_a_scale_set_but_nobody_its_other_tags() {
+        let state = |hash: &str, role: &str| {
+            let tags = json!({"tags": {"capz-custom-data-hash": hash, "role": role}});
+            ArmState::new(vec![resource(
+                "Compute",
+                "virtualMachineScaleSets/mp",
+                tags,
+            )])
+        };
+        let baseline = Baseline::of(&state("1", "node"));
+        assert_eq!(baseline.changes(&state("2", "node")), [""; 0]);
+        assert_eq!(baseline.changes(&state("2", "other")).len(), 1);
+    }
+
+    #[test]
+    fn the_parts_of_a_vm_may_go_only_with_it() {
+        let vm = resource("Compute", "virtualMachines/cp-a", json!({}));
+        let balancer = |rules: &[Value]| {
+            resource(
+                "Network",
+                "loadBalancers/lb",
+                json!({"properties": {"inboundNatRules": rules}}),
+            )
+        };
+        let baseline = Baseline::of(&ArmState::new(vec![
+            vm.clone(),
+            balancer(&[resource(
+                "Network",
+                "loadBalancers/lb/inboundNatRules/cp-a",
+                json!({}),
+            )]),
+            resource("Network", "publicIPAddresses/pip-cp-a", json!({})),
+        ]));
+        assert_eq!(
+            baseline.changes(&ArmState::new(vec![balancer(&[])])),
+            [""; 0]
+        );
+        assert_eq!(
+            baseline
+                .changes(&ArmState::new(vec![balancer(&[]), vm]))
+                .len(),
+            2
+        );
     }
 
     #[test]

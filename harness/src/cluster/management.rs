@@ -14,12 +14,13 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::status;
+use super::troubles::{Stage, Troubles};
 use crate::artifacts::Folder;
 use crate::collect::LogStreams;
 use crate::kubernetes::{EventLog, Kind, Kube, Mirror, Selection};
 use crate::run::Session;
 use crate::settings::{Timeouts, Wait};
-use crate::wait::{Subject, Waiting};
+use crate::wait::Waiting;
 use crate::{Error, Result, ensure};
 
 /// Where `clusterctl init` puts the controllers.
@@ -108,7 +109,7 @@ pub(crate) struct Objects {
     pub cluster_path: String,
     /// The API versions of the template's Cluster API objects.
     pub api_versions: BTreeSet<String>,
-    pub events: EventLog,
+    pub troubles: Troubles,
     pub secrets: Mirror,
     pub folder: Folder,
     mirrors: Vec<(Kind, Mirror)>,
@@ -166,10 +167,11 @@ impl Objects {
             .iter()
             .filter_map(|document| document.text("/apiVersion"))
             .filter(|version| version.contains("x-k8s.io"));
+        let events = EventLog::start(&kube, namespace, folder.create("events.log"));
         Ok(Self {
             cluster_path: kube.kind(core, "Cluster").await?.path(namespace, name),
             api_versions: api_versions.map(str::to_owned).collect(),
-            events: EventLog::start(&kube, namespace, folder.create("events.log")),
+            troubles: Troubles::watch(&kube, namespace, name, events).await?,
             namespace: namespace.to_owned(),
             name: name.to_owned(),
             since: Instant::now(),
@@ -180,7 +182,8 @@ impl Objects {
         })
     }
 
-    /// A wait that wakes when any of the objects changes.
+    /// A wait that wakes when any of the objects changes. `since` is when the change that it waits
+    /// for was asked for, and absent in provisioning.
     pub fn waiting<'a>(
         &'a self,
         timeouts: &'a Timeouts,
@@ -188,14 +191,10 @@ impl Objects {
         what: String,
         since: Option<Instant>,
     ) -> Waiting<'a> {
-        // Cluster API itself warns for minutes while healthy machines boot; CAPZ's warnings are about Azure.
-        let concerns =
-            Box::new(|event: &crate::kubernetes::Occurrence| event.kind.starts_with("Azure"));
-        let subject = Subject {
-            log: &self.events,
-            namespace: &self.namespace,
-            concerns,
-            since: since.unwrap_or(self.since),
+        let stage = match (wait, since) {
+            (Wait::DeleteCluster, _) => Stage::Deletion,
+            (_, Some(_)) => Stage::Change,
+            (_, None) => Stage::Provisioning,
         };
         let mirrors = self
             .mirrors
@@ -204,7 +203,7 @@ impl Objects {
             .chain([&self.secrets]);
         mirrors
             .fold(Waiting::new(timeouts, wait, what), Waiting::watching)
-            .about(subject)
+            .about(self.troubles.witness(stage, since.unwrap_or(self.since)))
     }
 
     fn of_kind(&self, kind: &str) -> Result<Vec<Arc<Value>>> {
@@ -212,13 +211,7 @@ impl Objects {
             return Ok(Vec::new());
         };
         let mut objects = mirror.current()?.all();
-        // A namespace that the user chose may hold other clusters.
-        objects.retain(|object| {
-            object
-                .text("/spec/clusterName")
-                .or_else(|| object.text("/metadata/labels/cluster.x-k8s.io~1cluster-name"))
-                .is_none_or(|name| name == self.name)
-        });
+        objects.retain(|object| belongs_to(object, &self.name));
         Ok(objects)
     }
 
@@ -300,6 +293,14 @@ impl Objects {
                 .get(key)?,
         )
     }
+}
+
+/// A namespace that the user chose may hold other clusters.
+pub(super) fn belongs_to(object: &Value, cluster: &str) -> bool {
+    object
+        .text("/spec/clusterName")
+        .or_else(|| object.text("/metadata/labels/cluster.x-k8s.io~1cluster-name"))
+        .is_none_or(|name| name == cluster)
 }
 
 fn object_kind(kind: PoolKind) -> &'static str {

@@ -10,6 +10,7 @@ mod provider;
 mod provision;
 mod status;
 mod teardown;
+mod troubles;
 pub(crate) mod workload;
 
 use std::sync::{Arc, OnceLock};

@@ -34,7 +34,7 @@ pub(crate) fn template(bootstrap: &Folder, cluster: &str, documents: &[Value]) {
     );
 }
 
-/// Every Cluster API object in the cluster's namespace.
+/// Every object of Cluster API and of Azure Service Operator in the cluster's namespace.
 pub(super) async fn of_management(objects: &Objects) -> Result {
     let kinds = try_join_all(
         objects
@@ -43,9 +43,14 @@ pub(super) async fn of_management(objects: &Objects) -> Result {
             .map(|version| objects.kube.kinds(version)),
     )
     .await?;
+    let mut kinds = kinds.concat();
+    for kind in objects.troubles.kinds() {
+        if kinds.iter().all(|known| known.name != kind.name) {
+            kinds.push(kind.clone());
+        }
+    }
     let saving = kinds
         .iter()
-        .flatten()
         .filter(|kind| kind.namespaced)
         .map(|kind| async move {
             for object in objects.kube.list(kind, &objects.namespace).await? {

@@ -174,6 +174,29 @@ impl Kube {
         Ok(kinds)
     }
 
+    /// Those of the kinds `names` that the server has in an API group, each in the best version that has it.
+    pub async fn served(&self, group: &str, names: &[&str]) -> Result<Vec<Kind>> {
+        let listing = self
+            .get(&format!("/apis/{group}"))
+            .await?
+            .unwrap_or_default();
+        let mut found: Vec<Kind> = Vec::new();
+        let versions = listing.items("/versions").iter();
+        for version in versions.filter_map(|version| version.text("/groupVersion")) {
+            // Azure Service Operator serves the versions that it stores, but they are not for clients.
+            if found.len() == names.len() || version.ends_with("storage") {
+                continue;
+            }
+            for kind in self.kinds(version).await? {
+                if names.contains(&&*kind.name) && found.iter().all(|known| known.name != kind.name)
+                {
+                    found.push(kind);
+                }
+            }
+        }
+        Ok(found)
+    }
+
     pub async fn kind(&self, api_version: &str, name: &str) -> Result<Kind> {
         let find = |kinds: &Vec<Kind>| kinds.iter().find(|kind| kind.name == name).cloned();
         let known = self.kinds.lock().get(api_version).and_then(find);

@@ -37,7 +37,7 @@ pub(crate) struct Occurrence {
 }
 
 impl Occurrence {
-    fn of(event: &Value) -> Self {
+    pub fn of(event: &Value) -> Self {
         let text = |pointer| event.text(pointer).unwrap_or_default().to_owned();
         let times = ["/series/lastObservedTime", "/lastTimestamp", "/eventTime"];
         Self {
