@@ -8,7 +8,7 @@ use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// A kind of object with a Rust type.
 pub trait Object: Resource + Clone + Debug + Serialize + DeserializeOwned {}
@@ -49,10 +49,28 @@ pub async fn create<K: Object>(api: &Api<K>, object: Value) -> anyhow::Result<K>
     }
 }
 
-/// Merges `patch` into an object's status. The object may be gone or replaced, so a refusal is
-/// only logged, as a kubelet would do.
-pub async fn patch_status<K: Object>(api: &Api<K>, name: &str, patch: Value) {
+/// Merges `patch` into an object. The object may be gone or replaced, so a refusal is only logged,
+/// as a kubelet would do.
+pub async fn patch<K: Object>(api: &Api<K>, name: &str, patch: Value) {
     let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+    if let Err(error) = persist(|| api.patch_metadata(name, &params, &patch)).await {
+        tracing::debug!("{name} was not updated: {error}");
+    }
+}
+
+/// The same for its status.
+pub async fn patch_status<K: Object>(api: &Api<K>, name: &str, patch: Value) {
+    send_status(api, name, Patch::Merge(patch)).await;
+}
+
+/// Sets some conditions of a built-in kind, and leaves those of other types alone.
+pub async fn set_conditions<K: Object>(api: &Api<K>, name: &str, conditions: Value) {
+    let patch = json!({"status": {"conditions": conditions}});
+    send_status(api, name, Patch::Strategic(patch)).await;
+}
+
+async fn send_status<K: Object>(api: &Api<K>, name: &str, patch: Patch<Value>) {
+    let params = PatchParams::default();
     if let Err(error) = persist(|| api.patch_status(name, &params, &patch)).await {
         tracing::debug!("the status of {name} was not updated: {error}");
     }

@@ -1,6 +1,7 @@
 //! Certificates.
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context as _;
 use rcgen::{
@@ -9,6 +10,8 @@ use rcgen::{
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+const YEAR: Duration = Duration::from_hours(365 * 24);
 
 /// A certificate authority.
 pub struct Authority {
@@ -53,10 +56,16 @@ impl Authority {
 
     /// A server on loopback that is also known by `hosts`.
     pub fn server(&self, hosts: &[&str]) -> anyhow::Result<Identity> {
-        let names = ["127.0.0.1", "localhost"].iter().chain(hosts);
-        let mut params =
-            CertificateParams::new(names.map(|&name| name.into()).collect::<Vec<_>>())?;
-        params.distinguished_name.push(DnType::CommonName, "server");
+        self.issue(
+            serving("server", hosts)?,
+            ExtendedKeyUsagePurpose::ServerAuth,
+        )
+    }
+
+    /// The same with kubeadm's name and lifetime, both of which KubeadmControlPlane reads.
+    pub fn api_server(&self, hosts: &[&str]) -> anyhow::Result<Identity> {
+        let mut params = serving("kube-apiserver", hosts)?;
+        params.not_after = (SystemTime::now() + YEAR).into();
         self.issue(params, ExtendedKeyUsagePurpose::ServerAuth)
     }
 
@@ -82,6 +91,13 @@ impl Authority {
             key: key.serialize_pem(),
         })
     }
+}
+
+fn serving(name: &str, hosts: &[&str]) -> Result<CertificateParams, rcgen::Error> {
+    let names = ["127.0.0.1", "localhost"].iter().chain(hosts);
+    let mut params = CertificateParams::new(names.map(|&name| name.into()).collect::<Vec<_>>())?;
+    params.distinguished_name.push(DnType::CommonName, name);
+    Ok(params)
 }
 
 impl Identity {

@@ -1,15 +1,18 @@
 //! A workload cluster: a real control plane, and simulated nodes that join it.
 
+mod etcd;
+mod kubeadm_config;
 mod node;
+mod replicas;
 mod static_pods;
 
 use std::fmt::Debug;
 use std::net::SocketAddr;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use futures::future::{ready, try_join_all};
+use futures::future::ready;
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Node;
@@ -22,12 +25,12 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::{OnceCell, Semaphore};
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::node::Member;
 use self::static_pods::StaticPods;
 use crate::context::Context;
-use crate::control_plane::controllers::Setup;
+use crate::control_plane::controllers::{Component, Setup};
 use crate::control_plane::{ApiServer, ApiServerConfig};
 use crate::kubelet::Kubelet;
 use crate::machines::ClusterConfiguration;
@@ -39,27 +42,33 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 /// How many nodes talk to the API server at once. Each needs a connection of its own.
 const CONCURRENT_NODES: usize = 16;
 
+/// Each control-plane machine holds one. The control plane stops when the last is dropped.
+pub type Power = Arc<DropGuard>;
+
 pub struct Cluster {
     /// Where its API server really listens.
     pub address: SocketAddr,
     release: Version,
     site: Arc<Site>,
     kubelet: Arc<Kubelet>,
+    static_pods: StaticPods,
     tasks: Tasks,
+    power: Weak<DropGuard>,
     turns: Semaphore,
     node_without_vm: OnceCell<()>,
     _folder: TempDir,
 }
 
 impl Cluster {
-    /// Starts a control plane on `first`. It runs until `tasks` stop.
+    /// Starts a control plane in a scope of its own, within `tasks`.
     pub async fn start(
         lab: &Context,
         endpoint: &str,
         config: &mut ClusterConfiguration,
-        first: &Member,
-        tasks: Tasks,
-    ) -> anyhow::Result<Arc<Self>> {
+        tasks: &Tasks,
+    ) -> anyhow::Result<(Arc<Self>, Power)> {
+        let tasks = tasks.child();
+        let power = Arc::new(tasks.stop.clone().drop_guard());
         let runtime = &lab.runtime;
         let release = runtime.binaries.release.clone();
         if version::parse(&config.kubernetes_version).as_ref() != Some(&release) {
@@ -88,8 +97,8 @@ impl Cluster {
         };
         let server = ApiServer::start(runtime, server, &tasks).await?;
         lab.notices.extend(server.notices.clone());
-        let settings =
-            start_controllers(lab, config, &server, first, folder.path(), &tasks).await?;
+        kubeadm_config::upload(&server.client, &config.document).await?;
+        let (controllers, settings) = configure_controllers(lab, config, &server, folder.path())?;
 
         let (pods, pod_events) = mirror(&server.client);
         let (nodes, node_events) = mirror::<Node>(&server.client);
@@ -115,8 +124,11 @@ impl Cluster {
             tokio::join!(watches.0, watches.1);
             anyhow::bail!("its watches ended")
         });
-        Ok(Arc::new(Self {
+        let cluster = Self {
             address: server.address,
+            static_pods: StaticPods::start(runtime, server, controllers, folder.path(), &tasks)
+                .await?,
+            power: Arc::downgrade(&power),
             release,
             site,
             kubelet,
@@ -124,7 +136,13 @@ impl Cluster {
             turns: Semaphore::new(CONCURRENT_NODES),
             node_without_vm: OnceCell::new(),
             _folder: folder,
-        }))
+        };
+        Ok((Arc::new(cluster), power))
+    }
+
+    /// Keeps the control plane running, unless it has stopped already.
+    pub fn power(&self) -> Option<Power> {
+        self.power.upgrade()
     }
 
     /// Cancelled when the control plane stops.
@@ -138,7 +156,14 @@ impl Cluster {
         let name = &member.host.name;
         (self.site.groups.lock()).insert(member.machine.group.to_lowercase());
         self.kubelet.add(member.host.clone());
+        // They come first, so that whoever sees the Node finds them.
+        if member.registration.control_plane {
+            self.static_pods.add(member).await?;
+        }
         let node = kube_api::create(&self.nodes(), member.node(&self.release)).await?;
+        if member.registration.control_plane {
+            self.static_pods.tie_to(&member.host, &node).await;
+        }
         let owner = json!({"apiVersion": "v1", "kind": "Node", "name": name, "uid": node.uid()});
         let lease = json!({
             "metadata": {"name": name, "ownerReferences": [owner]},
@@ -158,6 +183,9 @@ impl Cluster {
             }
         };
         host.off.run_until_cancelled(heartbeats).await;
+        if member.registration.control_plane {
+            self.static_pods.remove(host).await;
+        }
         let _turn = self.turns.acquire().await;
         self.set_ready(&host.name, false).await;
         self.kubelet.remove(host).await;
@@ -191,18 +219,13 @@ impl Cluster {
             tracing::debug!("node {name} missed a heartbeat: {error}");
         }
         // After a stall of this process, the control plane will have given the Node up.
-        let conditions = (node.status.iter()).flat_map(|status| status.conditions.iter().flatten());
-        if conditions
-            .into_iter()
-            .any(|condition| condition.status == "Unknown")
-        {
+        if !node::looks_healthy(&node) {
             self.set_ready(name, true).await;
         }
     }
 
     async fn set_ready(&self, name: &str, ready: bool) {
-        let patch = json!({"status": {"conditions": node::conditions(ready)}});
-        kube_api::patch_status(&self.nodes(), name, patch).await;
+        kube_api::set_conditions(&self.nodes(), name, node::conditions(ready)).await;
     }
 
     fn nodes(&self) -> Api<Node> {
@@ -214,15 +237,13 @@ impl Cluster {
     }
 }
 
-/// Returns the settings that the provider got.
-async fn start_controllers(
+/// Writes their files. Also returns the settings that the provider gets.
+fn configure_controllers(
     lab: &Context,
     config: &ClusterConfiguration,
     server: &ApiServer,
-    first: &Member,
     folder: &Path,
-    tasks: &Tasks,
-) -> anyhow::Result<cloud_config::Settings> {
+) -> anyhow::Result<(Vec<Component>, cloud_config::Settings)> {
     let (kubeconfig, azure_json) = (folder.join("admin.conf"), folder.join("azure.json"));
     server.write_kubeconfig(&kubeconfig, None)?;
     let access = &lab.provider;
@@ -240,17 +261,7 @@ async fn start_controllers(
         kubeconfig: &kubeconfig,
         azure_json: &azure_json,
     };
-    let pods = StaticPods {
-        runtime: &lab.runtime,
-        server,
-        host: &first.host,
-        folder,
-        tasks,
-    };
-    let components = setup.components().into_iter();
-    let running = try_join_all(components.map(|component| pods.run(component)));
-    tokio::try_join!(running, pods.show_servers())?;
-    Ok(settings)
+    Ok((setup.components(), settings))
 }
 
 /// A copy of all objects of a kind, kept current for as long as its events are read.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::Node;
 use kubetrial_arm_emulator::Machine;
 use kubetrial_model::ArmId;
 use kubetrial_model::version::Version;
@@ -205,27 +206,40 @@ impl Member {
     }
 }
 
-/// The conditions of a Node that is up, or is shutting down.
-pub fn conditions(up: bool) -> Value {
+/// The type, status and reason of each condition that a kubelet writes.
+fn own_conditions(up: bool) -> [(&'static str, &'static str, &'static str); 4] {
     let ready = match up {
         true => ("Ready", "True", "KubeletReady"),
         false => ("Ready", "False", "KubeletNotReady"),
     };
-    let conditions = [
+    [
         ("MemoryPressure", "False", "KubeletHasSufficientMemory"),
         ("DiskPressure", "False", "KubeletHasNoDiskPressure"),
         ("PIDPressure", "False", "KubeletHasSufficientPID"),
         ready,
-    ];
+    ]
+}
+
+/// Whether the kubelet's own conditions are as it left them. Others are not its business.
+pub fn looks_healthy(node: &Node) -> bool {
+    let shown = || (node.status.iter()).flat_map(|status| status.conditions.iter().flatten());
+    own_conditions(true).into_iter().all(|(kind, status, _)| {
+        shown().any(|condition| condition.type_ == kind && condition.status == status)
+    })
+}
+
+/// The conditions of a Node that is up, or is shutting down.
+pub fn conditions(up: bool) -> Value {
     let now = now();
     let entry = |(kind, status, reason)| {
         json!({
             "type": kind,
             "status": status,
             "reason": reason,
+            "message": null,
             "lastHeartbeatTime": now,
             "lastTransitionTime": now,
         })
     };
-    conditions.into_iter().map(entry).collect()
+    own_conditions(up).into_iter().map(entry).collect()
 }

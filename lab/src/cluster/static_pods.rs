@@ -1,117 +1,125 @@
-//! The control plane's processes, run and shown as a kubelet runs and shows static pods.
+//! What kubeadm puts on each control-plane machine: static pods, and a member of etcd.
 
-use std::path::{Path, PathBuf};
+use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use serde_json::json;
+use futures::future::{join_all, try_join_all};
+use k8s_openapi::api::core::v1::Node;
+use tokio::net::TcpStream;
 
+use super::Member;
+use super::etcd::{self, Etcd};
+use super::replicas::{NAMESPACE, Replicas, pod_name};
 use crate::control_plane::controllers::{Component, image};
-use crate::control_plane::{ApiServer, Runtime, etcd};
-use crate::kubelet::{Host, MirrorPod, Mirrored};
-use crate::process::{Launcher, Process, Program};
+use crate::control_plane::{self, ApiServer, Runtime};
+use crate::kubelet::{Host, Listener, Serve, Supervisor};
 use crate::tasks::Tasks;
 
-/// A kubelet restarts a container at once the first time, then waits ever longer.
-const FIRST_BACKOFF: Duration = Duration::from_secs(10);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
-/// A container that has run this long is forgiven its earlier crashes.
-const FORGIVEN: Duration = Duration::from_secs(600);
+const ETCD: &str = "etcd";
+const API_SERVER: &str = "kube-apiserver";
 
-pub struct StaticPods<'a> {
-    pub runtime: &'a Runtime,
-    pub server: &'a ApiServer,
-    pub host: &'a Host,
-    pub folder: &'a Path,
-    pub tasks: &'a Tasks,
+pub struct StaticPods {
+    server: ApiServer,
+    processes: Vec<Arc<Replicas>>,
+    etcd: Arc<Etcd>,
 }
 
-impl StaticPods<'_> {
-    /// Shows etcd and the API server. Their death is the lab's, so they are never restarted.
-    pub async fn show_servers(&self) -> anyhow::Result<()> {
-        let binaries = &self.runtime.binaries;
+impl StaticPods {
+    /// Starts `controllers`. The death of etcd or the API server is the lab's, so those two are only shown.
+    pub async fn start(
+        runtime: &Runtime,
+        server: ApiServer,
+        controllers: Vec<Component>,
+        folder: &Path,
+        tasks: &Tasks,
+    ) -> anyhow::Result<Self> {
+        let start = |component| supervise(component, runtime, folder, tasks);
+        let mut processes = try_join_all(controllers.into_iter().map(start)).await?;
+        let binaries = &runtime.binaries;
+        let etcd_release = binaries.etcd_release.to_string();
         let etcd = Component {
-            name: "etcd",
-            image: image("etcd", &binaries.etcd_release.to_string()),
-            program: etcd::program(self.runtime),
+            name: ETCD,
+            image: image(ETCD, &etcd_release),
+            program: control_plane::etcd::program(runtime),
         };
         let api_server = Component {
-            name: "kube-apiserver",
-            image: image("kube-apiserver", &format!("v{}", binaries.release)),
-            program: self.server.program.clone(),
+            name: API_SERVER,
+            image: image(API_SERVER, &format!("v{}", binaries.release)),
+            program: server.program.clone(),
         };
-        let etcd_log = etcd::log(self.runtime);
-        for (component, log) in [(etcd, &etcd_log), (api_server, &self.server.log)] {
-            let mut pod = self.create(&component).await?;
-            pod.started(log, self.tasks.stop.child_token()).await;
+        processes.extend([
+            Replicas::new(etcd, control_plane::etcd::log(runtime), tasks.stop.clone()),
+            Replicas::new(api_server, server.log.clone(), tasks.stop.clone()),
+        ]);
+        Ok(Self {
+            server,
+            processes,
+            etcd: Etcd::new(etcd_release, &runtime.kubelet_tls),
+        })
+    }
+
+    pub async fn add(&self, member: &Member) -> anyhow::Result<()> {
+        let host = &member.host;
+        for (component, port, serve) in [
+            (ETCD, etcd::CLIENT_PORT, self.etcd.join(host)),
+            (
+                API_SERVER,
+                member.registration.api_port,
+                relay_to(self.server.address),
+            ),
+        ] {
+            let (pod, off) = (pod_name(component, host), host.off.clone());
+            let listener = Listener { port, serve, off };
+            self.server.ports.open((NAMESPACE.into(), pod), listener);
         }
+        let processes = self.processes.iter();
+        try_join_all(processes.map(|pods| pods.add(&self.server, host))).await?;
         Ok(())
     }
 
-    /// Starts `component`, and restarts it whenever it dies.
-    pub async fn run(&self, component: Component) -> anyhow::Result<()> {
-        let launcher = self.runtime.launcher.clone();
-        let log = log_path(self.folder, component.name, 0);
-        let process = launcher.start(&component.program, &log).await?;
-        let supervisor = Supervisor {
-            pod: self.create(&component).await?,
-            launcher,
-            name: component.name,
-            program: component.program,
-            folder: self.folder.to_owned(),
-            tasks: self.tasks.clone(),
-        };
-        self.tasks.spawn(component.name, supervisor.run(process));
-        Ok(())
+    pub async fn tie_to(&self, host: &Arc<Host>, node: &Node) {
+        join_all(self.processes.iter().map(|pods| pods.tie_to(host, node))).await;
     }
 
-    async fn create(&self, component: &Component) -> anyhow::Result<MirrorPod> {
-        let name = component.name;
-        let args = component.program.args.iter().cloned();
-        let pod = Mirrored {
-            namespace: "kube-system",
-            name: format!("{name}-{}", self.host.name),
-            labels: json!({"component": name, "tier": "control-plane"}),
-            container: name,
-            image: component.image.clone(),
-            command: [name.to_owned()].into_iter().chain(args).collect(),
-        };
-        MirrorPod::create(self.server, self.host, pod).await
+    /// Its member stays in etcd's list, as it would, until someone removes it.
+    pub async fn remove(&self, host: &Arc<Host>) {
+        join_all(self.processes.iter().map(|pods| pods.remove(host))).await;
     }
 }
 
-struct Supervisor {
-    pod: MirrorPod,
-    launcher: Arc<Launcher>,
-    name: &'static str,
-    program: Program,
-    folder: PathBuf,
-    tasks: Tasks,
+async fn supervise(
+    component: Component,
+    runtime: &Runtime,
+    folder: &Path,
+    tasks: &Tasks,
+) -> anyhow::Result<Arc<Replicas>> {
+    let (name, program) = (component.name, component.program.clone());
+    let log = Supervisor::first_log(folder, name);
+    let process = runtime.launcher.start(&program, &log).await?;
+    let replicas = Replicas::new(component, log, tasks.stop.clone());
+    let supervisor = Supervisor {
+        pod: replicas.clone(),
+        launcher: runtime.launcher.clone(),
+        name: name.into(),
+        program,
+        folder: folder.to_owned(),
+        tasks: tasks.clone(),
+    };
+    tasks.spawn(name, supervisor.run(process));
+    Ok(replicas)
 }
 
-impl Supervisor {
-    async fn run(mut self, mut process: Process) -> anyhow::Result<()> {
-        let (mut life, mut backoff) = (0, Duration::ZERO);
-        let log = |life| log_path(&self.folder, self.name, life);
-        loop {
-            let (started, ended) = (Instant::now(), self.tasks.stop.child_token());
-            self.pod.started(&log(life), ended.clone()).await;
-            self.pod.died(process.exited().await?);
-            ended.cancel();
-            if started.elapsed() > FORGIVEN {
-                backoff = Duration::ZERO;
-            }
-            if !backoff.is_zero() {
-                self.pod.backing_off().await;
-                tokio::time::sleep(backoff).await;
-            }
-            backoff = (backoff * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
-            life += 1;
-            process = self.launcher.start(&self.program, &log(life)).await?;
-        }
-    }
-}
-
-fn log_path(folder: &Path, name: &str, life: u32) -> PathBuf {
-    folder.join(format!("{name}.{life}.log"))
+fn relay_to(address: SocketAddr) -> Arc<Serve> {
+    Arc::new(move |mut client| {
+        Box::pin(async move {
+            let mut server = TcpStream::connect(address).await?;
+            server.set_nodelay(true)?;
+            // An error would end all of the client's connections, and either side may just hang up.
+            tokio::io::copy_bidirectional(&mut client, &mut server)
+                .await
+                .ok();
+            Ok(())
+        })
+    })
 }

@@ -18,7 +18,7 @@ use url::Url;
 use super::api_server_flags::flags;
 use super::flags::ExtraArgs;
 use super::{Runtime, START_TIMEOUT};
-use crate::kubelet::{self, Logs};
+use crate::kubelet::{self, Logs, Ports};
 use crate::pki::{self, Authority, Identity};
 use crate::process::{self, Program};
 use crate::tasks::Tasks;
@@ -45,6 +45,8 @@ pub struct ApiServer {
     pub log: PathBuf,
     /// The container logs that it can fetch.
     pub logs: Logs,
+    /// The ports that it can forward to.
+    pub ports: Ports,
     /// The template's flags that it did not get.
     pub notices: Vec<String>,
     ca: String,
@@ -68,9 +70,14 @@ impl ApiServer {
         // Processes run in the lab's folder. A socket's path must be short, so theirs are relative.
         let relative = config.folder.strip_prefix(&runtime.launcher.folder)?;
         write_files(&config, relative)?;
-        let logs = Logs::default();
+        let (logs, ports) = (Logs::default(), Ports::default());
         let egress = bind_in(config.folder, EGRESS_SOCKET)?;
-        let kubelets = kubelet::serve(egress, runtime.kubelet_tls.clone(), logs.clone());
+        let kubelets = kubelet::serve(
+            egress,
+            runtime.kubelet_tls.clone(),
+            logs.clone(),
+            ports.clone(),
+        );
         tasks.spawn("the kubelets' server", kubelets);
 
         let mut flags = flags(runtime, &config, relative, address.port());
@@ -106,6 +113,7 @@ impl ApiServer {
             program,
             log,
             logs,
+            ports,
             notices,
             ca,
             administrator,
@@ -134,7 +142,7 @@ impl ApiServer {
 }
 
 fn write_files(config: &ApiServerConfig, relative: &Path) -> anyhow::Result<()> {
-    let serving = config.authority.server(config.hosts)?;
+    let serving = config.authority.api_server(config.hosts)?;
     let signing = pki::new_key()?;
     // Nodes, pods and webhooks have made-up addresses, which must never be dialled.
     let selections = ["cluster", "controlplane"].map(|name| {

@@ -26,8 +26,8 @@ pub struct Setup<'a> {
 /// Below this, the provider does not say what it does to Azure.
 const PROVIDER_VERBOSITY: u32 = 2;
 
-const CONTROLLERS: &str = "daemonset,deployment,endpoint,endpointslice,garbagecollector,job,\
-    namespace,nodelifecycle,podgc,replicaset,serviceaccount,statefulset";
+const CONTROLLERS: &str = "daemonset,deployment,disruption,endpoint,endpointslice,\
+    garbagecollector,job,namespace,nodelifecycle,podgc,replicaset,serviceaccount,statefulset";
 
 impl Setup<'_> {
     pub fn components(&self) -> Vec<Component> {

@@ -13,6 +13,8 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
+use super::Excerpt;
+
 const CHUNK: usize = 64 << 10;
 /// How often a followed file is looked at. Its writer is another process.
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(50);
@@ -21,6 +23,8 @@ const FOLLOW_INTERVAL: Duration = Duration::from_millis(50);
 pub enum Output {
     /// A real process's, in klog's format.
     File(PathBuf),
+    /// A part of such a file.
+    Excerpt(Arc<Excerpt>),
     Text(Arc<[u8]>),
 }
 
@@ -127,6 +131,7 @@ impl Reader {
     pub fn open(run: Run, options: &LogOptions) -> io::Result<Self> {
         let mut source: Box<dyn Source> = match run.output {
             Output::File(path) => Box::new(File::open(path)?),
+            Output::Excerpt(excerpt) => Box::new(excerpt.open()),
             Output::Text(text) => Box::new(Cursor::new(text)),
         };
         let end = source.seek(SeekFrom::End(0))?;

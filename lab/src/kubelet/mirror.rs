@@ -3,15 +3,16 @@
 
 use std::net::IpAddr;
 use std::path::Path;
+use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::Pod;
-use kube::Api;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::{Api, Resource};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::logs::{Logs, Output, PodName, Run};
 use super::status::{self, State};
-use super::{Host, MIRROR_ANNOTATION};
+use super::{Excerpt, Host, MIRROR_ANNOTATION};
 use crate::control_plane::ApiServer;
 use crate::kube_api;
 use crate::process::Exit;
@@ -72,7 +73,22 @@ impl MirrorPod {
 
     /// Shows that the container started, or started again, and writes to `log` until `ended`.
     pub async fn started(&mut self, log: &Path, ended: CancellationToken) {
-        let run = Run::new(Output::File(log.to_owned()), ended);
+        self.run(Run::new(Output::File(log.to_owned()), ended))
+            .await;
+    }
+
+    /// The same, for a container that has only a part of a log.
+    pub async fn started_with(&mut self, log: Arc<Excerpt>, ended: CancellationToken) {
+        self.run(Run::new(Output::Excerpt(log), ended)).await;
+    }
+
+    /// Makes `node` the pod's owner, so that they are deleted together.
+    pub async fn tie_to(&self, node: &Node) {
+        let patch = json!({"metadata": {"ownerReferences": [node.controller_owner_ref(&())]}});
+        kube_api::patch(&self.api, &self.name.1, patch).await;
+    }
+
+    async fn run(&mut self, run: Run) {
         self.logs.start(&self.name, &self.container, run);
         self.restarts = Some(self.restarts.map_or(0, |before| before + 1));
         self.show(State::running()).await;

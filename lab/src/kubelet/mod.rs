@@ -2,11 +2,14 @@
 
 mod command;
 mod container;
+mod excerpt;
 mod host;
 mod logs;
 mod mirror;
+mod port_forward;
 mod server;
 mod status;
+mod supervisor;
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -23,12 +26,15 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use self::container::Sandbox;
+pub use self::excerpt::Excerpt;
 pub use self::host::Host;
 pub use self::logs::Logs;
 use self::logs::{Output, PodName, Run};
 pub use self::mirror::{MirrorPod, Mirrored};
+pub use self::port_forward::{Listener, Ports, Serve};
 pub use self::server::serve;
 use self::status::State;
+pub use self::supervisor::{Supervisor, Witness};
 use crate::kube_api;
 use crate::network::{Network, Site};
 use crate::tasks::Tasks;

@@ -6,7 +6,7 @@ use axum::Router;
 use axum::body::Body;
 use axum::extract::{Path, Query, Request, State};
 use axum::handler::HandlerWithoutStateExt;
-use axum::routing::get;
+use axum::routing::{any, get};
 use http::{Method, StatusCode};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
@@ -16,18 +16,24 @@ use tokio_rustls::TlsAcceptor;
 
 use super::PORT;
 use super::logs::{LogOptions, Logs, Reader};
+use super::port_forward::{self, Ports};
 
 /// Answers a CONNECT to any node's kubelet port itself, and refuses every other.
 pub async fn serve(
     socket: UnixListener,
     tls: Arc<rustls::ServerConfig>,
     logs: Logs,
+    ports: Ports,
 ) -> anyhow::Result<()> {
     let kubelet = Router::new()
         .route("/containerLogs/{namespace}/{pod}/{container}", get(read))
+        .route(
+            "/portForward/{namespace}/{pod}",
+            any(port_forward::upgrade).with_state(ports),
+        )
         .fallback((
             StatusCode::NOT_IMPLEMENTED,
-            "the lab's simulated kubelet serves only container logs",
+            "the lab's simulated kubelet serves only container logs and port-forward",
         ))
         .with_state(logs);
     let connect = move |request: Request| async move {
@@ -46,6 +52,7 @@ async fn tunnel(request: Request, tls: TlsAcceptor, kubelet: Router) -> anyhow::
     let service = TowerToHyperService::new(kubelet);
     Ok(http1::Builder::new()
         .serve_connection(stream, service)
+        .with_upgrades()
         .await?)
 }
 

@@ -11,6 +11,8 @@ use crate::cloud_config::Settings;
 use crate::control_plane::flags::ExtraArgs;
 use crate::pki::Authority;
 
+const API_PORT: u16 = 6443;
+
 pub struct Bootstrap {
     /// The `host:port` of the cluster's API server.
     pub endpoint: String,
@@ -23,12 +25,16 @@ pub struct Bootstrap {
 #[derive(Clone)]
 pub struct Registration {
     pub control_plane: bool,
+    /// Where a control-plane machine's API server would listen.
+    pub api_port: u16,
     /// Where it is absent, kubeadm taints a control-plane Node.
     pub taints: Option<Vec<Value>>,
     pub kubelet: ExtraArgs,
 }
 
 pub struct ClusterConfiguration {
+    /// All of it, as kubeadm got it.
+    pub document: Value,
     pub name: String,
     pub kubernetes_version: String,
     pub authority: Authority,
@@ -88,6 +94,7 @@ impl Bootstrap {
                 api_server: extra_args(&cluster, "/apiServer/extraArgs"),
                 controller_manager: extra_args(&cluster, "/controllerManager/extraArgs"),
                 scheduler: extra_args(&cluster, "/scheduler/extraArgs"),
+                document: cluster,
             }),
         })
     }
@@ -132,8 +139,15 @@ fn required(document: &Value, pointer: &str) -> anyhow::Result<String> {
 
 fn registration(document: &Value, control_plane: bool) -> Registration {
     let taints = document.pointer("/nodeRegistration/taints");
+    let local = document.get("controlPlane").unwrap_or(document);
+    let port = local
+        .number("/localAPIEndpoint/bindPort")
+        .filter(|port| *port != 0);
     Registration {
         control_plane,
+        api_port: port
+            .and_then(|port| port.try_into().ok())
+            .unwrap_or(API_PORT),
         taints: taints.and_then(Value::as_array).cloned(),
         kubelet: extra_args(document, "/nodeRegistration/kubeletExtraArgs"),
     }

@@ -13,7 +13,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::custom_data::{Bootstrap, ClusterConfiguration, Registration};
 use crate::Fault;
-use crate::cluster::{Cluster, Member};
+use crate::cluster::{Cluster, Member, Power};
 use crate::context::Context;
 use crate::proxy::Tunnels;
 use crate::tasks::Tasks;
@@ -94,34 +94,52 @@ impl Hypervisor {
             console::finished(&console, &Ok(())),
             off.clone(),
         );
-        match &mut bootstrap.cluster {
+        let endpoint = &bootstrap.endpoint;
+        let found = match &mut bootstrap.cluster {
             Some(config) => {
-                let life = self.lead(&bootstrap.endpoint, config, member, &console);
-                off.run_until_cancelled(life).await.unwrap_or(Ok(()))
+                let started = off.run_until_cancelled(self.init(endpoint, config)).await;
+                (started.transpose()?).map(|(cluster, power)| (cluster, Some(power)))
             }
-            None => {
-                if let Some(cluster) = self.wait_for(&bootstrap.endpoint, &off).await {
-                    self.join(&cluster, member, &console).await;
-                }
-                Ok(())
-            }
+            None => self.wait_for(endpoint, &off).await.map(|cluster| {
+                let power = cluster
+                    .power()
+                    .filter(|_| member.registration.control_plane);
+                (cluster, power)
+            }),
+        };
+        if let Some((cluster, power)) = found {
+            let hold_power = async {
+                off.cancelled().await;
+                drop(power);
+            };
+            let life = futures::future::join(hold_power, self.join(&cluster, member, &console));
+            cluster.stopped().run_until_cancelled(life).await;
         }
+        Ok(())
     }
 
-    /// The life of the machine that runs `kubeadm init`. Dropping it ends the control plane.
-    async fn lead(
-        &self,
+    /// `kubeadm init`. Until its control plane stops, machines can join the cluster and the proxy
+    /// reaches it.
+    async fn init(
+        self: &Arc<Self>,
         endpoint: &str,
         config: &mut ClusterConfiguration,
-        member: Member,
-        console: &str,
-    ) -> anyhow::Result<()> {
-        let tasks = self.tasks.child();
-        let _stop = tasks.stop.clone().drop_guard();
-        let cluster = Cluster::start(&self.lab, endpoint, config, &member, tasks).await?;
-        let _listed = Listing::new(self, endpoint, &cluster);
-        self.join(&cluster, member, console).await;
-        std::future::pending().await
+    ) -> anyhow::Result<(Arc<Cluster>, Power)> {
+        let (cluster, power) = Cluster::start(&self.lab, endpoint, config, &self.tasks).await?;
+        self.tunnels.open(endpoint, cluster.address);
+        self.clusters.send_modify(|clusters| {
+            clusters.insert(endpoint.to_owned(), cluster.clone());
+        });
+        let (hypervisor, listed) = (self.clone(), cluster.clone());
+        self.tasks.spawn("the hypervisor", async move {
+            listed.stopped().cancelled().await;
+            hypervisor.tunnels.close(listed.address);
+            hypervisor.clusters.send_modify(|clusters| {
+                clusters.retain(|_, other| !Arc::ptr_eq(other, &listed));
+            });
+            Ok(())
+        });
+        Ok((cluster, power))
     }
 
     /// As `kubeadm join` waits for an API server.
@@ -132,22 +150,18 @@ impl Hypervisor {
         clusters.get(endpoint).cloned()
     }
 
-    /// Registers the machine's Node, and keeps it alive until the machine or the cluster stops.
+    /// Registers the machine's Node, and keeps it alive until the machine stops.
     async fn join(&self, cluster: &Arc<Cluster>, member: Member, console: &str) {
-        let life = async {
-            if self.lab.faults.contains(&Fault::NodeWithoutVm) {
-                cluster.add_node_without_vm(&member).await;
-            }
-            let registered = cluster.register(&member).await;
-            let outcome =
-                registered.map_err(|error| format!("cannot register the node: {error:#}"));
-            let joined = outcome.is_ok();
-            self.report(&member.machine, console, outcome);
-            if joined {
-                cluster.keep_alive(&member).await;
-            }
-        };
-        cluster.stopped().run_until_cancelled(life).await;
+        if self.lab.faults.contains(&Fault::NodeWithoutVm) {
+            cluster.add_node_without_vm(&member).await;
+        }
+        let registered = cluster.register(&member).await;
+        let outcome = registered.map_err(|error| format!("cannot register the node: {error:#}"));
+        let joined = outcome.is_ok();
+        self.report(&member.machine, console, outcome);
+        if joined {
+            cluster.keep_alive(&member).await;
+        }
     }
 
     fn report(&self, machine: &Machine, boot: &str, outcome: Result<(), String>) {
@@ -155,33 +169,5 @@ impl Hypervisor {
         self.lab
             .emulator
             .report_boot(&machine.id, &console, outcome);
-    }
-}
-
-/// While this lives, machines can join the cluster and the proxy reaches it.
-struct Listing<'a> {
-    hypervisor: &'a Hypervisor,
-    cluster: &'a Arc<Cluster>,
-}
-
-impl<'a> Listing<'a> {
-    fn new(hypervisor: &'a Hypervisor, endpoint: &str, cluster: &'a Arc<Cluster>) -> Self {
-        hypervisor.tunnels.open(endpoint, cluster.address);
-        hypervisor.clusters.send_modify(|clusters| {
-            clusters.insert(endpoint.to_owned(), cluster.clone());
-        });
-        Self {
-            hypervisor,
-            cluster,
-        }
-    }
-}
-
-impl Drop for Listing<'_> {
-    fn drop(&mut self) {
-        self.hypervisor.tunnels.close(self.cluster.address);
-        self.hypervisor.clusters.send_modify(|clusters| {
-            clusters.retain(|_, listed| !Arc::ptr_eq(listed, self.cluster));
-        });
     }
 }

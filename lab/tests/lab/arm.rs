@@ -67,6 +67,10 @@ impl Arm {
         Ok(list.items("/value").to_vec())
     }
 
+    pub async fn delete(&self, id: &str) -> Result<()> {
+        self.send(reqwest::Method::DELETE, id, None).await.map(drop)
+    }
+
     /// Writes a resource, and waits until that has succeeded.
     pub async fn put(&self, resource: &Value) -> Result<()> {
         let id = resource.text("/id").context("it has no id")?;

@@ -36,6 +36,8 @@ pub struct Cluster {
     pub environment: BTreeMap<String, String>,
     pub management: Kube,
     pub workload: Kube,
+    /// The workload cluster's.
+    pub kubeconfig: String,
 }
 
 impl Cluster {
@@ -74,12 +76,14 @@ impl Cluster {
             let value = secret.data.unwrap_or_default().remove("value");
             Ok(String::from_utf8(value.context("it has no value")?.0)?)
         });
-        let workload = Kube::new(Kubeconfig::from_yaml(&kubeconfig.await?)?).await?;
+        let kubeconfig = kubeconfig.await?;
+        let workload = Kube::new(Kubeconfig::from_yaml(&kubeconfig)?).await?;
         Ok(Self {
             lab,
             environment,
             management,
             workload,
+            kubeconfig,
         })
     }
 

@@ -48,7 +48,7 @@ impl Kube {
         self.gone(path).await
     }
 
-    async fn gone(&self, path: &str) -> Result<()> {
+    pub async fn gone(&self, path: &str) -> Result<()> {
         eventually(|| async {
             match self.get(path).await.map_err(|error| error.downcast()) {
                 Err(Ok(kube::Error::Api(status))) if status.code == 404 => Ok(()),

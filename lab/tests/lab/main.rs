@@ -1,19 +1,26 @@
 //! The lab through its public interface, with the real binaries.
 //!
 //! `KUBETRIAL_TEST_CCM` (provider binaries) and `KUBETRIAL_TEST_RELEASES`, both separated by
-//! colons, repeat the load-balancer test with each.
+//! colons, repeat the load-balancer test with each, and the first also port-forward's.
 
 mod arm;
 mod cluster;
+mod control_plane;
+mod etcd;
 mod faults;
+mod kubectl;
 mod kubernetes;
 mod load_balancer;
+mod port_forward;
 mod processes;
 
 use std::env;
 
 use kubetrial_lab::Options;
 use libtest_mimic::{Arguments, Trial};
+
+const CCM: &str = "KUBETRIAL_TEST_CCM";
+const RELEASES: &str = "KUBETRIAL_TEST_RELEASES";
 
 fn main() -> anyhow::Result<()> {
     if let Some(dir) = env::var_os(processes::HOLD) {
@@ -29,29 +36,45 @@ fn main() -> anyhow::Result<()> {
             "processes::none_outlives_kill_9",
             processes::none_outlives_kill_9(),
         ),
+        trial("control_plane", control_plane::run(Options::default())),
+        trial("port_forward", port_forward::run(Options::default()))
+            .with_ignored_flag(!kubectl::is_installed()),
         trial("faults::node_without_vm", faults::node_without_vm()),
         trial("faults::bootstrap_failure", faults::bootstrap_failure()),
     ];
-    trials.extend(variants("KUBETRIAL_TEST_CCM", |ccm| Options {
+    let with_ccm = |ccm: &str| Options {
         ccm: Some(ccm.into()),
         ..Options::default()
-    }));
-    trials.extend(variants("KUBETRIAL_TEST_RELEASES", |release| Options {
+    };
+    let with_release = |release: &str| Options {
         kubernetes_version: Some(release.into()),
         ..Options::default()
-    }));
+    };
+    trials.extend(variants("load_balancer", CCM, with_ccm, load_balancer::run));
+    trials.extend(variants(
+        "load_balancer",
+        RELEASES,
+        with_release,
+        load_balancer::run,
+    ));
+    trials.extend(variants("port_forward", CCM, with_ccm, port_forward::run));
     libtest_mimic::run(&Arguments::from_args(), trials).exit()
 }
 
-fn variants(variable: &str, options: fn(&str) -> Options) -> Vec<Trial> {
+fn variants<F>(
+    name: &str,
+    variable: &str,
+    options: fn(&str) -> Options,
+    test: fn(Options) -> F,
+) -> Vec<Trial>
+where
+    F: Future<Output = anyhow::Result<()>> + Send + 'static,
+{
     let Ok(values) = env::var(variable) else {
-        let name = format!("load_balancer::with::{variable}");
+        let name = format!("{name}::with::{variable}");
         return vec![Trial::test(name, || Err("it is not set".into())).with_ignored_flag(true)];
     };
-    let with = |value| {
-        let name = format!("load_balancer::with::{value}");
-        trial(&name, load_balancer::run(options(value)))
-    };
+    let with = |value| trial(&format!("{name}::with::{value}"), test(options(value)));
     values.split(':').map(with).collect()
 }
 

@@ -1,0 +1,157 @@
+//! One real process, shown as a static pod on each control-plane machine.
+//!
+//! The pod on the oldest machine has the process's log and its crashes. The others stand by, as
+//! the losers of a leader election do, so that nothing is seen twice.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Node;
+use serde_json::json;
+use tokio::sync::{Mutex, Notify};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::control_plane::ApiServer;
+use crate::control_plane::controllers::Component;
+use crate::kubelet::{Excerpt, Host, MirrorPod, Mirrored, Witness};
+use crate::process::Exit;
+
+pub const NAMESPACE: &str = "kube-system";
+
+pub struct Replicas {
+    component: Component,
+    stopped: CancellationToken,
+    added: Notify,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// The log of the process's latest life.
+    log: PathBuf,
+    /// Oldest first.
+    replicas: Vec<Replica>,
+}
+
+struct Replica {
+    host: Arc<Host>,
+    pod: MirrorPod,
+    excerpt: Arc<Excerpt>,
+    /// Ends the streams of those who follow `excerpt`.
+    running: Option<DropGuard>,
+}
+
+pub fn pod_name(component: &str, host: &Host) -> String {
+    format!("{component}-{}", host.name)
+}
+
+impl Replicas {
+    pub fn new(component: Component, log: PathBuf, stopped: CancellationToken) -> Arc<Self> {
+        let replicas = Vec::new();
+        Arc::new(Self {
+            component,
+            stopped,
+            added: Notify::new(),
+            state: Mutex::new(State { log, replicas }),
+        })
+    }
+
+    pub async fn add(&self, server: &ApiServer, host: &Arc<Host>) -> anyhow::Result<()> {
+        let Component {
+            name,
+            image,
+            program,
+        } = &self.component;
+        let pod = Mirrored {
+            namespace: NAMESPACE,
+            name: pod_name(name, host),
+            labels: json!({"component": name, "tier": "control-plane"}),
+            container: name,
+            image: image.clone(),
+            command: [name.to_string()]
+                .into_iter()
+                .chain(program.args.clone())
+                .collect(),
+        };
+        let mut state = self.state.lock().await;
+        let excerpt = match state.replicas.first() {
+            None => whole(&state.log),
+            Some(oldest) => Excerpt::after(format!(
+                "The lab runs one {name} for all control-plane machines. Its log is in pod {}, \
+                 and moves on when that machine goes.\n",
+                pod_name(name, &oldest.host)
+            )),
+        };
+        let mut replica = Replica {
+            host: host.clone(),
+            pod: MirrorPod::create(server, host, pod).await?,
+            excerpt,
+            running: None,
+        };
+        replica.start(&self.stopped).await;
+        state.replicas.push(replica);
+        self.added.notify_one();
+        Ok(())
+    }
+
+    /// Makes the pod on `host` go when its Node goes.
+    pub async fn tie_to(&self, host: &Arc<Host>, node: &Node) {
+        let state = self.state.lock().await;
+        if let Some(index) = state.index_of(host) {
+            state.replicas[index].pod.tie_to(node).await;
+        }
+    }
+
+    pub async fn remove(&self, host: &Arc<Host>) {
+        let mut state = self.state.lock().await;
+        let Some(index) = state.index_of(host) else {
+            return;
+        };
+        let gone = state.replicas.remove(index);
+        if let (0, Some(heir)) = (index, state.replicas.first()) {
+            heir.excerpt.begin(&state.log, gone.excerpt.end());
+        }
+    }
+}
+
+impl Witness for Arc<Replicas> {
+    async fn starts(&mut self, log: &Path, _: CancellationToken) {
+        let mut state = self.state.lock().await;
+        if state.log == log {
+            // The first life is older than any pod. A crash must wait for one in which to be seen.
+            drop(state);
+            return self.added.notified().await;
+        }
+        state.log = log.to_owned();
+        if let Some(oldest) = state.replicas.first_mut() {
+            oldest.excerpt = whole(log);
+            oldest.start(&self.stopped).await;
+        }
+    }
+
+    async fn dies(&mut self, exit: Exit, backs_off: bool) {
+        if let Some(oldest) = self.state.lock().await.replicas.first_mut() {
+            oldest.running = None;
+            oldest.pod.dies(exit, backs_off).await;
+        }
+    }
+}
+
+impl State {
+    fn index_of(&self, host: &Arc<Host>) -> Option<usize> {
+        (self.replicas.iter()).position(|replica| Arc::ptr_eq(&replica.host, host))
+    }
+}
+
+impl Replica {
+    async fn start(&mut self, stopped: &CancellationToken) {
+        let ended = stopped.child_token();
+        self.running = Some(ended.clone().drop_guard());
+        self.pod.started_with(self.excerpt.clone(), ended).await;
+    }
+}
+
+fn whole(log: &Path) -> Arc<Excerpt> {
+    let excerpt = Excerpt::after(String::new());
+    excerpt.begin(log, 0);
+    excerpt
+}

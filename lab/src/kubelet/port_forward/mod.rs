@@ -1,0 +1,205 @@
+//! `kubectl port-forward`, to the few pods behind which something listens.
+
+mod dictionary;
+mod spdy;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::extract::{Path, Request, State};
+use axum::response::{IntoResponse, Response};
+use futures::future::BoxFuture;
+use http::StatusCode;
+use http::header::{CONNECTION, HeaderName, UPGRADE};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::io::{
+    AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf,
+};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use self::spdy::{Decoder, Encoder, Incoming, Outgoing, StreamId};
+use super::logs::PodName;
+
+const SPDY: &str = "SPDY/3.1";
+const BUFFER: usize = 32 << 10;
+
+/// Serves one connection.
+pub type Serve = dyn Fn(DuplexStream) -> BoxFuture<'static, anyhow::Result<()>> + Send + Sync;
+
+/// What listens in a pod.
+#[derive(Clone)]
+pub struct Listener {
+    pub port: u16,
+    pub serve: Arc<Serve>,
+    /// Cancelled when the pod's machine is gone.
+    pub off: CancellationToken,
+}
+
+/// The listeners of one cluster.
+#[derive(Clone, Default)]
+pub struct Ports(Arc<Mutex<HashMap<PodName, Listener>>>);
+
+impl Ports {
+    pub fn open(&self, pod: PodName, listener: Listener) {
+        let mut listeners = self.0.lock();
+        listeners.retain(|_, listener| !listener.off.is_cancelled());
+        listeners.insert(pod, listener);
+    }
+}
+
+pub async fn upgrade(
+    State(ports): State<Ports>,
+    Path(pod): Path<PodName>,
+    request: Request,
+) -> Response {
+    let Some(listener) = ports.0.lock().get(&pod).cloned() else {
+        let why = format!(
+            "pod {}/{} is simulated, so nothing listens in it; the lab forwards ports only to \
+             etcd and kube-apiserver in kube-system",
+            pod.0, pod.1
+        );
+        return (StatusCode::NOT_IMPLEMENTED, why).into_response();
+    };
+    if listener.off.is_cancelled() {
+        let why = format!("the machine of pod {}/{} is gone", pod.0, pod.1);
+        return (StatusCode::BAD_GATEWAY, why).into_response();
+    }
+    // Older API servers pass on a client's WebSocket. This answer makes it try SPDY.
+    let asked = request.headers().get(UPGRADE);
+    if !asked.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(SPDY.as_bytes())) {
+        let why = "the lab's simulated kubelet forwards ports only over SPDY/3.1";
+        return (StatusCode::BAD_REQUEST, why).into_response();
+    }
+    tokio::spawn(listener.off.clone().run_until_cancelled_owned(async move {
+        session(TokioIo::new(hyper::upgrade::on(request).await?), listener).await
+    }));
+    let protocol = HeaderName::from_static("x-stream-protocol-version");
+    let headers = [
+        (CONNECTION, "Upgrade"),
+        (UPGRADE, SPDY),
+        (protocol, "portforward.k8s.io"),
+    ];
+    (StatusCode::SWITCHING_PROTOCOLS, headers).into_response()
+}
+
+/// Ends when the client hangs up.
+async fn session(client: impl AsyncRead + AsyncWrite, listener: Listener) -> anyhow::Result<()> {
+    let (from_client, mut to_client) = tokio::io::split(client);
+    let (outbox, mut queued) = mpsc::channel(16);
+    let send = async {
+        let mut encoder = Encoder::default();
+        while let Some(outgoing) = queued.recv().await {
+            to_client.write_all(&encoder.encode(outgoing)).await?;
+            to_client.flush().await?;
+        }
+        Ok(())
+    };
+    tokio::try_join!(send, receive(from_client, &listener, outbox)).map(drop)
+}
+
+/// For each connection, a client opens a stream for errors and then one for data.
+async fn receive(
+    mut client: impl AsyncRead + Unpin,
+    listener: &Listener,
+    outbox: mpsc::Sender<Outgoing>,
+) -> anyhow::Result<()> {
+    let mut decoder = Decoder::default();
+    let mut error_streams = HashMap::<Option<String>, StreamId>::new();
+    let mut to_pod = HashMap::<StreamId, WriteHalf<DuplexStream>>::new();
+    let mut connections = JoinSet::new();
+    loop {
+        match decoder.read(&mut client).await? {
+            Incoming::Open(stream, mut headers) => {
+                outbox.send(Outgoing::Accept(stream)).await?;
+                let request = headers.remove("requestid");
+                if headers.remove("streamtype").as_deref() == Some("error") {
+                    error_streams.insert(request, stream);
+                    continue;
+                }
+                let (near, far) = tokio::io::duplex(BUFFER);
+                let (from_pod, writer) = tokio::io::split(near);
+                to_pod.insert(stream, writer);
+                let connection = Connection {
+                    data: stream,
+                    errors: error_streams.remove(&request),
+                    outbox: outbox.clone(),
+                };
+                let serving = connect(listener, headers.remove("port").unwrap_or_default(), far);
+                while connections.try_join_next().is_some() {}
+                connections.spawn(connection.run(serving, from_pod));
+            }
+            Incoming::Data {
+                stream,
+                bytes,
+                last,
+            } => {
+                // A pod that has hung up takes no more, which its own connection reports.
+                if let Some(pod) = to_pod.get_mut(&stream) {
+                    pod.write_all(&bytes).await.ok();
+                }
+                if last {
+                    hang_up(to_pod.remove(&stream)).await;
+                }
+            }
+            Incoming::Reset(stream) => hang_up(to_pod.remove(&stream)).await,
+            Incoming::Ping(id) => outbox.send(Outgoing::Pong(id)).await?,
+            Incoming::Other => {}
+        }
+    }
+}
+
+fn connect(
+    listener: &Listener,
+    port: String,
+    stream: DuplexStream,
+) -> BoxFuture<'static, anyhow::Result<()>> {
+    let open = listener.port;
+    if port.parse() == Ok(open) {
+        return (listener.serve)(stream);
+    }
+    Box::pin(async move {
+        anyhow::bail!("connection refused: in the lab this pod listens on port {open}, not {port}")
+    })
+}
+
+async fn hang_up(pod: Option<WriteHalf<DuplexStream>>) {
+    if let Some(mut pod) = pod {
+        pod.shutdown().await.ok();
+    }
+}
+
+struct Connection {
+    data: StreamId,
+    errors: Option<StreamId>,
+    outbox: mpsc::Sender<Outgoing>,
+}
+
+impl Connection {
+    async fn run(
+        self,
+        serving: BoxFuture<'static, anyhow::Result<()>>,
+        mut from_pod: ReadHalf<DuplexStream>,
+    ) -> anyhow::Result<()> {
+        let relay = async {
+            loop {
+                let mut bytes = Vec::with_capacity(BUFFER);
+                if from_pod.read_buf(&mut bytes).await? == 0 {
+                    return anyhow::Ok(self.outbox.send(Outgoing::Finish(self.data)).await?);
+                }
+                self.outbox.send(Outgoing::Data(self.data, bytes)).await?;
+            }
+        };
+        let (served, relayed) = tokio::join!(serving, relay);
+        if let Some(errors) = self.errors {
+            if let Err(error) = served {
+                let words = format!("{error:#}").into_bytes();
+                self.outbox.send(Outgoing::Data(errors, words)).await?;
+            }
+            self.outbox.send(Outgoing::Finish(errors)).await?;
+        }
+        relayed
+    }
+}
