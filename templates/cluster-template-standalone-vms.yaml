@@ -86,6 +86,7 @@ spec:
   version: ${KUBERNETES_VERSION}
   replicas: ${CONTROL_PLANE_MACHINE_COUNT:=1}
   machineTemplate:
+    nodeDrainTimeout: 5m
     infrastructureRef:
       apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
       kind: AzureMachineTemplate
@@ -166,6 +167,7 @@ spec:
     spec:
       clusterName: ${CLUSTER_NAME}
       version: ${KUBERNETES_VERSION}
+      nodeDrainTimeout: 5m
       infrastructureRef:
         apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
         kind: AzureMachineTemplate
@@ -239,6 +241,7 @@ spec:
     spec:
       clusterName: ${CLUSTER_NAME}
       version: ${KUBERNETES_VERSION}
+      nodeDrainTimeout: 5m
       infrastructureRef:
         apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
         kind: AzureMachineTemplate
@@ -267,7 +270,21 @@ spec:
   valuesTemplate: |
     {{- $network := .Cluster.spec.clusterNetwork }}
     {{- $routed := contains ":" (join "," $network.pods.cidrBlocks) }}
+    # The operator and Typha run on a Node that is still starting. By default they tolerate every
+    # taint, and so return to a Node that is being drained.
+    tolerations: &starting
+      - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+      - {key: node-role.kubernetes.io/master, operator: Exists}
+      - {key: node.kubernetes.io/not-ready, operator: Exists}
+      - {key: node.kubernetes.io/network-unavailable, operator: Exists}
+      - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
+    tigeraOperator:
+      registry: ${CALICO_REGISTRY:=quay.io}
     installation:
+      # Calico's default is Docker Hub, which limits anonymous pulls.
+      registry: ${CALICO_REGISTRY:=quay.io}
+      typhaDeployment:
+        spec: {template: {spec: {tolerations: *starting}}}
       cni:
         type: Calico
         ipam:
@@ -309,6 +326,7 @@ spec:
       kubetrial.io/cluster: ${CLUSTER_NAME}
   repoURL: https://raw.githubusercontent.com/kubernetes-sigs/cloud-provider-azure/master/helm/repo
   chartName: cloud-provider-azure
+  version: ${CLOUD_PROVIDER_CHART_VERSION:=1.36.0}
   releaseName: cloud-provider-azure
   valuesTemplate: |
     {{- $pods := join "," .Cluster.spec.clusterNetwork.pods.cidrBlocks }}
@@ -392,3 +410,26 @@ data:
     spec:
       strictAffinity: true
       autoAllocateBlocks: true
+  # Keeps pods from Azure's wireserver, which hands out the machine's secrets. In a tier of its own,
+  # the rule leaves all other traffic to NetworkPolicies.
+  wireserver.yaml: |
+    apiVersion: crd.projectcalico.org/v1
+    kind: Tier
+    metadata:
+      name: kubetrial
+    spec:
+      order: 100
+    ---
+    apiVersion: crd.projectcalico.org/v1
+    kind: GlobalNetworkPolicy
+    metadata:
+      name: kubetrial.wireserver
+    spec:
+      tier: kubetrial
+      selector: all()
+      types: [Egress]
+      egress:
+        - action: Deny
+          protocol: TCP
+          destination: {nets: [168.63.129.16/32], ports: [80, 32526]}
+        - action: Pass

@@ -10,6 +10,7 @@ spec:
       kubetrial.io/cluster: ${CLUSTER_NAME}
   repoURL: https://raw.githubusercontent.com/kubernetes-sigs/cloud-provider-azure/master/helm/repo
   chartName: cloud-provider-azure
+  version: ${CLOUD_PROVIDER_CHART_VERSION:=1.36.0}
   releaseName: cloud-provider-azure
   valuesTemplate: |
     {{- $pods := join "," .Cluster.spec.clusterNetwork.pods.cidrBlocks }}

@@ -16,7 +16,21 @@ spec:
   valuesTemplate: |
     {{- $network := .Cluster.spec.clusterNetwork }}
     {{- $routed := contains ":" (join "," $network.pods.cidrBlocks) }}
+    # The operator and Typha run on a Node that is still starting. By default they tolerate every
+    # taint, and so return to a Node that is being drained.
+    tolerations: &starting
+      - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+      - {key: node-role.kubernetes.io/master, operator: Exists}
+      - {key: node.kubernetes.io/not-ready, operator: Exists}
+      - {key: node.kubernetes.io/network-unavailable, operator: Exists}
+      - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
+    tigeraOperator:
+      registry: ${CALICO_REGISTRY:=quay.io}
     installation:
+      # Calico's default is Docker Hub, which limits anonymous pulls.
+      registry: ${CALICO_REGISTRY:=quay.io}
+      typhaDeployment:
+        spec: {template: {spec: {tolerations: *starting}}}
       cni:
         type: Calico
         ipam:

@@ -58,3 +58,26 @@ data:
     spec:
       strictAffinity: true
       autoAllocateBlocks: true
+  # Keeps pods from Azure's wireserver, which hands out the machine's secrets. In a tier of its own,
+  # the rule leaves all other traffic to NetworkPolicies.
+  wireserver.yaml: |
+    apiVersion: crd.projectcalico.org/v1
+    kind: Tier
+    metadata:
+      name: kubetrial
+    spec:
+      order: 100
+    ---
+    apiVersion: crd.projectcalico.org/v1
+    kind: GlobalNetworkPolicy
+    metadata:
+      name: kubetrial.wireserver
+    spec:
+      tier: kubetrial
+      selector: all()
+      types: [Egress]
+      egress:
+        - action: Deny
+          protocol: TCP
+          destination: {nets: [168.63.129.16/32], ports: [80, 32526]}
+        - action: Pass
