@@ -13,7 +13,7 @@ periodics:
         base_ref: main
     spec:
       containers:
-        # It needs Rust, kind, clusterctl and a running container engine.
+        # It needs Rust, kind, clusterctl 1.11 or later, and Docker with its daemon, which the script starts.
         - image: &image registry.example.com/kubetrial-ci:v1
           command: [scripts/ci-e2e.sh]
           # Shorter than the job's timeout, so that the run cleans up unhurried.
@@ -28,11 +28,16 @@ periodics:
             - name: KUBERNETES_VERSION
               value: stable-1.35
           securityContext:
-            privileged: true # for kind
+            privileged: true # for Docker and kind
+          volumeMounts:
+            # Docker's overlay cannot lie on the container's own overlay.
+            - {name: docker, mountPath: /var/lib/docker}
           resources:
             requests:
               cpu: "4"
               memory: 8Gi
+      volumes:
+        - {name: docker, emptyDir: {}}
 
   # A killed pod takes its run's record with it. This finds the run's groups by their tags, once they expire.
   - name: kubetrial-sweep
