@@ -10,3 +10,12 @@ pub const CAPZ: &str = "v1.26.0";
 
 /// The add-on provider for Helm.
 pub const HELM_ADDON: &str = "v0.6.2";
+
+/// The cloud provider's Helm chart, as the built-in add-on names it.
+pub const PROVIDER_CHART: &str = "1.36.0";
+
+/// The minor releases of Kubernetes 1 for which that chart knows the provider's images.
+pub const PROVIDER_CHART_MINORS: std::ops::RangeInclusive<u64> = 21..=36;
+
+/// The minor release of Kubernetes 1 that a subscription gets.
+pub const KUBERNETES_MINOR: u64 = 35;
