@@ -1,24 +1,26 @@
 //! `kubetrial doctor`.
 
-use kubetrial_harness::driver::{ClusterArgs, Plan};
+use kubetrial_harness::driver::{ClusterArgs, TestArgs};
 
 use super::target::{Kind, TargetArgs};
-use super::{Abort, Context, Verdict, print};
+use super::{Abort, Context, Verdict, print, run};
 
 const EXAMPLES: &str = "\
 Examples:
   kubetrial doctor                       for a plain `run --target azure`
   kubetrial doctor --template my.yaml    for your template";
 
-/// Check that the subscription is ready for a run: identities, permissions, VM sizes, quota
+/// Check all that a run on Azure with these flags needs: identities, quota, templates, programs
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(help_template = None, after_help = EXAMPLES, mut_args(run::reword))]
 pub(super) struct Args {
     /// Accepted so that a run's flags can be reused; the lab needs no check
     #[arg(long, value_parser = ["azure"], hide = true)]
     target: Option<String>,
     #[command(flatten)]
     clusters: ClusterArgs,
+    #[command(flatten)]
+    tests: TestArgs,
 }
 
 pub(super) async fn command(args: Args, context: &Context) -> Result<Verdict, Abort> {
@@ -26,8 +28,12 @@ pub(super) async fn command(args: Args, context: &Context) -> Result<Verdict, Ab
         target: Some(Kind::Azure),
         ..TargetArgs::default()
     };
-    let settings = target.settings(&args.clusters, context)?;
-    let plan = Plan::without_tests(settings, &context.suite, true)?;
+    let run = run::Args {
+        target,
+        clusters: args.clusters,
+        tests: args.tests,
+    };
+    let plan = run.plan(context)?;
     let checkup = tokio::select! {
         checkup = plan.doctor(&context.secrets) => checkup?,
         reason = context.stop.requested() => return Err(Abort::Failed(reason)),

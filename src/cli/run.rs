@@ -34,7 +34,7 @@ pub(super) struct Args {
 }
 
 /// libtest's flags come with help that describes libtest, and some are accepted only for its sake.
-fn reword(arg: clap::Arg) -> clap::Arg {
+pub(super) fn reword(arg: clap::Arg) -> clap::Arg {
     let help = match arg.get_id().as_str() {
         "filter" => "Run only the tests whose names contain this",
         "list" => "Print the names of the tests, and start nothing",

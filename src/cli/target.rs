@@ -11,8 +11,8 @@ use super::{Abort, Context};
 
 /// What suits a lab, where a Service takes a fraction of a second. The long ones allow for a busy machine.
 const LAB_PACE: [(&str, &str); 22] = [
-    // Its machines need no identity, and its subscription starts empty.
-    ("KUBETRIAL_IGNORE_CHECKS", "vm-identity"),
+    // Its machines need no identity, image or chart, and its subscription starts empty.
+    ("KUBETRIAL_IGNORE_CHECKS", "vm-identity,release-support"),
     ("KUBETRIAL_MAX_CLUSTERS", "8"),
     ("KUBETRIAL_MAX_REPLACEMENTS", "100"),
     ("KUBETRIAL_WAIT_CONTROLLERS", "1m"),

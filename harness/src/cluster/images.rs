@@ -6,7 +6,10 @@ use std::sync::Arc;
 use kubetrial_model::json::JsonExt;
 use serde_json::Value;
 
-use crate::settings::Variables;
+use super::Management;
+use crate::error::UsageError;
+use crate::kubernetes::{Kind, Kube};
+use crate::settings::{Settings, Variables};
 use crate::{Error, Result};
 
 /// The provider's pods, with the variables that name their image and its tag.
@@ -27,6 +30,28 @@ pub(super) fn images_of<'a>(pods: impl IntoIterator<Item = &'a Arc<Value>>) -> B
         .filter_map(|container| container.text("/image"))
         .map(str::to_owned)
         .collect()
+}
+
+impl Management {
+    /// The images that must run in a management cluster.
+    pub fn required_images(settings: &Settings) -> Result<Vec<&str>, UsageError> {
+        if settings.variables.flag("KUBETRIAL_ANY_IMAGES")? {
+            return Ok(Vec::new());
+        }
+        let manager = settings.variables.get("MANAGER_IMAGE");
+        Ok(settings.config.must_load().chain(manager).collect())
+    }
+
+    /// Checks that they do, which needs no workload cluster.
+    pub async fn check_images(kube: &Kube, settings: &Settings) -> Result {
+        let required = Self::required_images(settings)?;
+        if required.is_empty() {
+            return Ok(());
+        }
+        let pods = kube.list(&Kind::core("Pod"), "").await?;
+        let pods: Vec<_> = pods.into_iter().map(Arc::new).collect();
+        check(&[], &pods, &Variables::default(), &required)
+    }
 }
 
 /// Checks the provider's pods against the image variables, and the management cluster's against `required`.

@@ -6,6 +6,7 @@ mod console;
 mod flavors;
 pub(crate) mod known;
 pub(crate) mod names;
+mod options;
 pub(crate) mod plan;
 pub(crate) mod record;
 mod schedule;
@@ -16,6 +17,7 @@ use futures::future::join_all;
 use kubetrial_report::{Event, Results};
 use tokio::sync::Semaphore;
 
+pub(crate) use options::Options;
 pub use plan::Plan;
 use schedule::Scheduler;
 pub(crate) use session::Session;
@@ -33,16 +35,9 @@ impl Plan {
         stop: Stop,
         verdicts: bool,
     ) -> Result<Results, UsageError> {
-        let retries = self
-            .args
-            .retries
-            .or(self.settings.variables.count("KUBETRIAL_RETRIES")?)
-            .unwrap_or(0);
-        let threads = self.args.libtest.test_threads.or(self
-            .settings
-            .variables
-            .count("GINKGO_NODES")?
-            .map(|nodes| nodes.max(1) as usize));
+        let Options {
+            retries, threads, ..
+        } = Options::of(&self)?;
         let session = Session::open(&self, secrets, stop, verdicts).await?;
         let scheduler = Scheduler {
             session: session.clone(),

@@ -1,7 +1,9 @@
 //! The names of clusters, which become DNS labels in Azure.
 
+use kubetrial_model::json::JsonExt;
+
 use super::plan::Batch;
-use crate::cluster::flavor::Source;
+use crate::cluster::flavor::{Blueprint, Source};
 use crate::error::UsageError;
 use crate::settings::Variables;
 
@@ -56,6 +58,22 @@ impl Names {
             cluster,
         }))
     }
+}
+
+/// Checks the DNS labels of a public API server, which a template may choose for itself.
+pub(crate) fn check_api_server(blueprint: &Blueprint) -> Result<(), String> {
+    let mut documents = blueprint.documents.iter();
+    let Some(azure) = documents.find(|document| document.is("/kind", "AzureCluster")) else {
+        return Ok(());
+    };
+    let balancer = &azure["spec"]["networkSpec"]["apiServerLB"];
+    if balancer.is("/type", "Internal") {
+        return Ok(());
+    }
+    let host = balancer.text("/frontendIPs/0/publicIP/dnsName");
+    let label = host.and_then(|host| host.split('.').next());
+    check_dns_label(label.unwrap_or(&blueprint.topology.name))
+        .map_err(|cause| format!("the API server's address: {cause}"))
 }
 
 fn reserved_word_in(name: &str) -> Option<(&'static str, &'static str)> {

@@ -12,22 +12,16 @@ use super::bus::Bus;
 use super::console::Console;
 use super::names::Names;
 use super::record::RunRecord;
-use super::{Plan, Stop};
+use super::{Options, Plan, Stop};
 use crate::artifacts::Folder;
 use crate::azure::Arm;
 use crate::cluster::Management;
 use crate::cluster::flavor::{Flavor, Source};
 use crate::error::UsageError;
 use crate::secrets::Secrets;
-use crate::settings::{Settings, parse_duration, spelled};
+use crate::settings::{Settings, spelled};
 use crate::subscription::{Bootstrap, Demands};
 use crate::{Error, Result, collect};
-
-/// As long as the CAPZ suite may run.
-const DEFAULT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(4 * 3600);
-
-/// Each costs several calls to ARM, and after a failure megabytes of logs.
-const EVIDENCE_MACHINES: u32 = 20;
 
 pub(crate) struct Session {
     /// The run's id: its time, and a random suffix.
@@ -44,6 +38,8 @@ pub(crate) struct Session {
     pub record: RunRecord,
     /// How many machines of a cluster evidence is collected from.
     pub evidence_machines: usize,
+    /// Present if the run provisions.
+    demands: Option<Demands>,
     /// How `doctor`'s checks ended.
     checks: Result,
     /// Present if the run must make its own management cluster.
@@ -71,16 +67,16 @@ impl Session {
             started.strftime("%Y%m%d-%H%M%S"),
             crate::random_suffix()
         );
-        let timeout = plan
-            .args
-            .timeout
-            .or(variables.parsed("KUBETRIAL_TIMEOUT", parse_duration)?)
-            .unwrap_or(DEFAULT_TIMEOUT);
+        let Options {
+            timeout,
+            evidence_machines,
+            ..
+        } = Options::of(plan)?;
         let provisions = plan
             .batches
             .iter()
             .any(|batch| matches!(batch.flavor.source, Source::Template(_)));
-        let demands = provisions.then(|| Demands::of(plan)).transpose()?;
+        let mut demands = provisions.then(|| Demands::of(plan)).transpose()?;
         let needs_kind = provisions && variables.get("KUBETRIAL_MANAGEMENT_KUBECONFIG").is_none();
         let has_credentials =
             !plan.batches.is_empty() && variables.get("AZURE_SUBSCRIPTION_ID").is_some();
@@ -88,7 +84,6 @@ impl Session {
             .then(|| Arm::new(variables, &settings.timeouts, &secrets))
             .transpose()?;
         let bootstrap = needs_kind.then(|| Bootstrap::new(&settings)).transpose()?;
-        let evidence_machines = variables.count("KUBETRIAL_EVIDENCE_MACHINES")?;
         let record = RunRecord::new(&id, &settings, arm.as_ref(), timeout)?;
 
         let artifacts = Folder::open(settings.artifacts.as_deref(), &id, secrets.clone())?;
@@ -131,16 +126,18 @@ impl Session {
             tokio::spawn(report_stop(bus.clone(), stop.clone(), timeout)),
         ];
         let checks = async {
-            let Some((demands, arm)) = demands.as_ref().zip(arm.as_ref()) else {
+            let Some((demands, arm)) = demands.as_mut().zip(arm.as_ref()) else {
                 return Ok(());
             };
             let checkup = demands.examine(arm, &mut settings, &secrets).await;
             checkup.notices().for_each(|notice| bus.notice(notice));
             checkup.verdict()
         };
+        let checks = stop.unless_stopped(checks).await;
         Ok(Arc::new(Self {
-            checks: stop.unless_stopped(checks).await,
-            evidence_machines: evidence_machines.unwrap_or(EVIDENCE_MACHINES) as usize,
+            checks,
+            evidence_machines,
+            demands,
             bootstrap,
             started,
             record,
@@ -162,8 +159,11 @@ impl Session {
     pub async fn connect(&self) -> Result {
         self.checks.clone()?;
         let work = async {
+            let Some(demands) = &self.demands else {
+                return Ok(());
+            };
             let kubeconfig = match &self.bootstrap {
-                Some(bootstrap) => bootstrap.create(self).await?,
+                Some(bootstrap) => bootstrap.create(self, demands.blueprints()).await?,
                 None => (self
                     .settings
                     .variables
@@ -175,7 +175,7 @@ impl Session {
             if self.bootstrap.is_some() {
                 Bootstrap::await_controllers(management, &self.settings).await?;
             }
-            Ok(())
+            (demands.check_management(&management.kube, &kubeconfig, &self.settings)).await
         };
         self.stop.unless_stopped(work).await
     }

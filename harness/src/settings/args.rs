@@ -79,7 +79,7 @@ pub struct TestArgs {
     #[arg(long, value_name = "N")]
     pub retries: Option<u32>,
 
-    /// Stop the run and clean up after this long [default: 4h]
+    /// Stop the run and clean up after this long [default: 4h for every --max-clusters flavors]
     #[arg(long, value_name = "D", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
 }

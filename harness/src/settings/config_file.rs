@@ -218,6 +218,14 @@ impl ConfigFile {
         format!("{}:{}", self.name, value.referenced.line())
     }
 
+    /// The images without which there is no run.
+    pub fn must_load(&self) -> impl Iterator<Item = &str> {
+        let images = self.images.iter();
+        images
+            .filter(|image| image.load_behavior == LoadBehavior::MustLoad)
+            .filter_map(|image| image.name.as_deref().filter(|name| !name.is_empty()))
+    }
+
     /// Its variables, and its general intervals as variables.
     pub fn variables(&self) -> Variables {
         let intervals = GENERAL_SCOPES

@@ -39,8 +39,9 @@ pub(crate) enum Wait {
 }
 
 /// Names and defaults in seconds, which are the CAPZ suite's where it has the same wait.
+/// `controllers` is clusterctl's, since that suite has loaded the images that a run here pulls.
 const WAITS: [(Wait, &str, u64); 19] = [
-    (Wait::Controllers, "controllers", 180),
+    (Wait::Controllers, "controllers", 300),
     (Wait::Cluster, "cluster", 1200),
     (Wait::ControlPlane, "control-plane", 1200),
     (Wait::WorkerNodes, "worker-nodes", 1500),

@@ -4,23 +4,27 @@ use std::path::{Path, PathBuf};
 
 use kubetrial_model::json::JsonExt;
 use kubetrial_model::kube_state::{has_condition, namespace_of};
+use kubetrial_model::version::{self, Version};
 use kubetrial_report::Event;
 
 use super::program::{self, KIND, Program, Wanted};
 use super::repository;
 use crate::artifacts::Stream;
 use crate::cluster::Management;
+use crate::cluster::flavor::Blueprint;
 use crate::error::UsageError;
 use crate::run::Session;
 use crate::settings::config_file::LoadBehavior;
 use crate::settings::{Settings, Wait};
 use crate::wait::Waiting;
-use crate::{Result, ensure};
+use crate::{Error, Result, ensure};
 
 const CLUSTERCTL: Wanted = Wanted {
     names: &["clusterctl"],
     install: "download it from https://github.com/kubernetes-sigs/cluster-api/releases, or `brew install clusterctl`",
 };
+/// Keeps clusterctl from asking GitHub for a newer one of itself.
+const NO_UPDATE_CHECK: &str = "CLUSTERCTL_DISABLE_VERSIONCHECK";
 /// In the order in which kind looks for them.
 const ENGINES: &[&str] = &["docker", "nerdctl", "podman"];
 const KUSTOMIZE: Wanted = Wanted {
@@ -28,17 +32,20 @@ const KUSTOMIZE: Wanted = Wanted {
     install: "go install sigs.k8s.io/kustomize/kustomize/v5@latest",
 };
 
-/// On, unless a variable says otherwise.
-const FEATURE_GATES: [&str; 9] = [
+/// The release of Cluster API that brought v1beta2. An older clusterctl cannot install it.
+const FIRST_WITH_V1BETA2: Version = Version::new(1, 11, 0);
+/// From this release on, Cluster API serves no alpha version.
+const FIRST_WITHOUT_ALPHA: Version = Version::new(1, 6, 0);
+
+/// On, unless a variable says otherwise. They allow more, and change no cluster that does not use them.
+const FEATURE_GATES: [&str; 7] = [
     "CLUSTER_TOPOLOGY",
     "EXP_AKS_RESOURCE_HEALTH",
-    "EXP_APISERVER_ILB",
     "EXP_CLUSTER_RESOURCE_SET",
     "EXP_EDGEZONE",
     "EXP_KUBEADM_BOOTSTRAP_FORMAT_IGNITION",
     "EXP_MACHINE_POOL",
     "EXP_MACHINE_TAINT_PROPAGATION",
-    "EXP_SKIP_MACHINE_POOL_MODEL_RECONCILIATION",
 ];
 
 /// The programs that make a management cluster.
@@ -90,13 +97,64 @@ impl Bootstrap {
         }
     }
 
+    /// Does all that needs no cluster yet, in `folder`. Returns the flags of `clusterctl init`.
+    pub async fn prepare(
+        &self,
+        folder: &Path,
+        settings: &Settings,
+        blueprints: &[Blueprint],
+    ) -> Result<Vec<String>> {
+        let ask = async |program: &Program, words: &[&str]| {
+            let mut command = program.command();
+            command.args(words).env(NO_UPDATE_CHECK, "true");
+            let answer = program::run(&mut command, None);
+            let answer = tokio::time::timeout(settings.timeouts.of(Wait::Api), answer).await;
+            answer.map_err(|_| Error::new(format!("{} does not answer", program.name)))?
+        };
+        ask(&self.engine, &["info"]).await.map_err(|error| {
+            let engine = self.engine.name;
+            error.context(format!("{engine} must be running, and yours to use"))
+        })?;
+        ask(&self.kind, &["version"]).await?;
+        let clusterctl = ask(&self.clusterctl, &["version", "--output", "short"]).await?;
+        if let Some(core) = repository::core_release(&repository::components(settings)?) {
+            check_clusterctl(&clusterctl, &core)?;
+            check_api_versions(blueprints, &core)?;
+        }
+        let root = folder.join("repository");
+        let repository = repository::build(&root, settings, self.kustomize.as_ref()).await?;
+        for image in Management::required_images(settings)? {
+            ensure!(
+                repository.may_run(image, &settings.variables),
+                "{image} was asked for, but no manifest of the config file's providers names it; for CAPZ, run `make set-manifest-image set-manifest-pull-policy` as docs/prow.md says"
+            );
+        }
+        Ok(repository.flags)
+    }
+
+    /// The `mustLoad` images that the engine does not have.
+    pub async fn images_to_pull(&self, settings: &Settings) -> Vec<String> {
+        let mut absent = Vec::new();
+        for image in settings.config.must_load() {
+            if !self.has_image(image).await {
+                absent.push(image.to_owned());
+            }
+        }
+        absent
+    }
+
+    async fn has_image(&self, image: &str) -> bool {
+        let mut inspect = self.engine.command();
+        inspect.args(["image", "inspect", image]);
+        program::run(&mut inspect, None).await.is_ok()
+    }
+
     /// Returns the new cluster's kubeconfig.
-    pub async fn create(&self, session: &Session) -> Result<PathBuf> {
+    pub async fn create(&self, session: &Session, blueprints: &[Blueprint]) -> Result<PathBuf> {
         let (settings, home) = (&session.settings, session.record.folder());
         let (name, kubeconfig) = place(session);
         let logs = session.artifacts.join("clusters").join("bootstrap");
-        let providers =
-            repository::build(&home.join("repository"), settings, self.kustomize.as_ref()).await?;
+        let providers = self.prepare(home, settings, blueprints).await?;
         session.record.write(|entry| {
             entry.kind_cluster = Some(name.clone());
             entry.management_kubeconfig = Some(kubeconfig.clone());
@@ -136,10 +194,12 @@ impl Bootstrap {
         FEATURE_GATES
             .iter()
             .for_each(|gate| variables.default_to(gate, true));
+        if blueprints.iter().any(has_two_api_frontends) {
+            variables.default_to("EXP_APISERVER_ILB", true);
+        }
         let seconds = settings.timeouts.of(Wait::Controllers).as_secs().max(1);
         let mut init = self.clusterctl.command();
-        init.envs(variables.all())
-            .env("CLUSTERCTL_DISABLE_VERSIONCHECK", "true");
+        init.envs(variables.all()).env(NO_UPDATE_CHECK, "true");
         init.args(["init", "--kubeconfig"])
             .arg(&kubeconfig)
             .args(providers);
@@ -161,10 +221,7 @@ impl Bootstrap {
             command.args(words);
             command
         };
-        if program::run(&mut engine(&["image", "inspect", image]), None)
-            .await
-            .is_err()
-        {
+        if !self.has_image(image).await {
             program::run(&mut engine(&["pull", image]), Some(log)).await?;
         }
         let scratch = tempfile::tempdir_in(home)?;
@@ -220,6 +277,48 @@ impl Bootstrap {
             session.bus.emit(Event::RunFailed { message });
         }
     }
+}
+
+/// CAPZ refuses a public API server's private address unless a gate is on, which gives every cluster one.
+fn has_two_api_frontends(blueprint: &Blueprint) -> bool {
+    let documents = blueprint.documents.iter();
+    let mut balancers =
+        documents.filter_map(|object| object.pointer("/spec/networkSpec/apiServerLB"));
+    balancers.any(|balancer| {
+        let mut frontends = balancer.items("/frontendIPs").iter();
+        !balancer.is("/type", "Internal")
+            && frontends.any(|frontend| frontend.text("/privateIP").is_some())
+    })
+}
+
+/// A build from source prints no release, and is trusted.
+fn check_clusterctl(printed: &str, core: &Version) -> Result {
+    let Some(release) = version::parse(printed).filter(|release| release.major > 0) else {
+        return Ok(());
+    };
+    ensure!(
+        release >= FIRST_WITH_V1BETA2 || *core < FIRST_WITH_V1BETA2,
+        "clusterctl is {release}, and Cluster API {core} needs {FIRST_WITH_V1BETA2} or later; {}",
+        CLUSTERCTL.install
+    );
+    Ok(())
+}
+
+fn check_api_versions(blueprints: &[Blueprint], core: &Version) -> Result {
+    for document in blueprints.iter().flat_map(|blueprint| &blueprint.documents) {
+        let api_version = document.text("/apiVersion").unwrap_or_default();
+        let is_served = match api_version.split_once("cluster.x-k8s.io/") {
+            Some((_, "v1alpha2" | "v1alpha3" | "v1alpha4")) => *core < FIRST_WITHOUT_ALPHA,
+            Some((_, "v1beta2")) => *core >= FIRST_WITH_V1BETA2,
+            _ => true,
+        };
+        ensure!(
+            is_served,
+            "a template has {} of {api_version}, which a management cluster of Cluster API {core} does not serve",
+            document.text("/kind").unwrap_or_default()
+        );
+    }
+    Ok(())
 }
 
 /// The kind cluster's name and kubeconfig. The run's suffix keeps it apart from any of the user's.

@@ -12,4 +12,4 @@ pub(crate) use bootstrap::Bootstrap;
 pub use doctor::Checkup;
 pub(crate) use doctor::Demands;
 pub use sweep::{Remains, Sweep};
-pub(crate) use tagging::keep_tagged;
+pub(crate) use tagging::{check_group_is_free, keep_tagged};

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use futures::future::try_join_all;
-use kubetrial_model::{text, version};
+use kubetrial_model::providers::{CAPZ, CLUSTER_API, HELM_ADDON};
+use kubetrial_model::version::Version;
+use kubetrial_model::{substitution, text, version};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -13,7 +15,7 @@ use crate::artifacts::file_name;
 use crate::error::UsageError;
 use crate::http::download;
 use crate::settings::config_file::{Provider, ProviderVersion};
-use crate::settings::{Settings, Wait};
+use crate::settings::{Settings, Variables, Wait};
 
 const METADATA: &str = "metadata.yaml";
 
@@ -28,8 +30,27 @@ const TYPES: [(&str, &str); 7] = [
     ("AddonProvider", "addon"),
 ];
 
-/// What a run needs beyond clusterctl's own defaults. Where the config has none, the latest release is used.
-const NEEDED: [(&str, &str); 2] = [("infrastructure", "azure"), ("addon", "helm")];
+/// A repository that `clusterctl init` can install from.
+pub(super) struct Repository {
+    pub flags: Vec<String>,
+    /// Those of the config file's providers.
+    manifests: Vec<String>,
+    /// The releases of the other providers.
+    defaults: Vec<String>,
+}
+
+impl Repository {
+    /// Whether one of its providers may run `image`. A released provider's tag is its version.
+    pub fn may_run(&self, image: &str, variables: &Variables) -> bool {
+        let names_it = |manifest: &String| {
+            let filled = substitution::lenient("", manifest, variables.all());
+            filled.as_ref().unwrap_or(manifest).contains(image)
+        };
+        let tag = image.rsplit(':').next();
+        self.manifests.iter().any(names_it)
+            || self.defaults.iter().any(|release| Some(&**release) == tag)
+    }
+}
 
 /// The newest version of a provider of the config file.
 pub(super) struct Component<'a> {
@@ -55,6 +76,35 @@ pub(super) fn components(settings: &Settings) -> Result<Vec<Component<'_>>, Usag
             })
         })
         .collect()
+}
+
+fn core<'a>(components: &'a [Component<'a>]) -> Option<&'a Component<'a>> {
+    components.iter().find(|component| component.flag == "core")
+}
+
+/// The release of Cluster API that is installed.
+pub(super) fn core_release(components: &[Component]) -> Option<Version> {
+    version::parse(core(components).map_or(CLUSTER_API, |core| &core.version.name))
+}
+
+/// The flag, name and release of each provider that a run needs and the config file lacks.
+fn defaults<'a>(components: &'a [Component]) -> Vec<(&'static str, &'static str, &'a str)> {
+    // Cluster API's parts are released together. A build from source has no release to follow.
+    let released = core(components).filter(|core| !core.needs_kustomize);
+    let kubeadm = released.map_or(CLUSTER_API, |core| &core.version.name);
+    let mut needed = vec![
+        ("core", "cluster-api", CLUSTER_API),
+        ("bootstrap", "kubeadm", kubeadm),
+        ("control-plane", "kubeadm", kubeadm),
+        ("infrastructure", "azure", CAPZ),
+        ("addon", "helm", HELM_ADDON),
+    ];
+    needed.retain(|(flag, name, _)| {
+        !components.iter().any(|component| {
+            component.flag == *flag && (*flag == "core" || component.provider.name == *name)
+        })
+    });
+    needed
 }
 
 impl<'a> Component<'a> {
@@ -92,13 +142,13 @@ impl<'a> Component<'a> {
         })
     }
 
-    /// Returns its entry for clusterctl's config file.
+    /// Returns its entry for clusterctl's config file, and its manifest.
     async fn write(
         &self,
         root: &Path,
         settings: &Settings,
         kustomize: Option<&Program>,
-    ) -> Result<Value> {
+    ) -> Result<(Value, String)> {
         let Provider { name, kind, .. } = self.provider;
         let label = match self.flag {
             "core" => name.clone(),
@@ -113,7 +163,7 @@ impl<'a> Component<'a> {
             manifest = pattern.replace_all(&manifest, *new).into_owned();
         }
         let components = folder.join("components.yaml");
-        std::fs::write(&components, manifest)?;
+        std::fs::write(&components, &manifest)?;
         std::fs::write(folder.join(METADATA), self.implied_metadata().to_string())?;
         for file in self.provider.newest_files() {
             let source = settings.config.dir.join(&file.source_path);
@@ -122,7 +172,8 @@ impl<'a> Component<'a> {
                 std::fs::write(folder.join(file_name(file.target())), text::read(source)?)?;
             }
         }
-        Ok(json!({"name": name, "type": kind, "url": components}))
+        let entry = json!({"name": name, "type": kind, "url": components});
+        Ok((entry, manifest))
     }
 
     /// For a provider whose files bring none.
@@ -160,12 +211,12 @@ impl<'a> Component<'a> {
     }
 }
 
-/// Builds the repository in `root`, and returns the flags with which `clusterctl init` installs from it.
+/// Builds the repository in `root`.
 pub(super) async fn build(
     root: &Path,
     settings: &Settings,
     kustomize: Option<&Program>,
-) -> Result<Vec<String>> {
+) -> Result<Repository> {
     let components = components(settings)?;
     let entries = components.iter().map(async |component| {
         let entry = component.write(root, settings, kustomize).await;
@@ -176,38 +227,32 @@ pub(super) async fn build(
             ))
         })
     });
-    let config = json!({"providers": try_join_all(entries).await?, "overridesFolder": root.join("overrides")});
+    let (entries, manifests): (Vec<_>, Vec<_>) = try_join_all(entries).await?.into_iter().unzip();
+    let config = json!({"providers": entries, "overridesFolder": root.join("overrides")});
     let file = root.join("clusterctl-config.yaml");
     std::fs::create_dir_all(root)?;
     std::fs::write(&file, kubetrial_model::yaml::to_string(&config)?)?;
     let mut flags = vec!["--config".to_owned(), file.display().to_string()];
-    for Component {
-        flag,
-        provider,
-        version,
-        ..
-    } in &components
-    {
-        flags.extend([
-            format!("--{flag}"),
-            format!("{}:{}", provider.name, version.name),
-        ]);
+    let configured = components.iter().map(|component| {
+        let (provider, version) = (component.provider, component.version);
+        (component.flag, &*provider.name, &*version.name)
+    });
+    let defaults = defaults(&components);
+    for (flag, name, release) in configured.chain(defaults.iter().copied()) {
+        flags.extend([format!("--{flag}"), format!("{name}:{release}")]);
     }
-    for (flag, name) in NEEDED {
-        if !components
-            .iter()
-            .any(|component| component.flag == flag && component.provider.name == name)
-        {
-            flags.extend([format!("--{flag}"), name.to_owned()]);
-        }
-    }
-    Ok(flags)
+    let defaults = defaults.iter().map(|(.., release)| (*release).to_owned());
+    Ok(Repository {
+        flags,
+        manifests,
+        defaults: defaults.collect(),
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::settings::{ClusterArgs, Target, Variables};
+    use crate::settings::{ClusterArgs, Target};
 
     #[test]
     fn a_bad_provider_is_located() {

@@ -1,14 +1,16 @@
-//! Tags a new resource group where the template gives no way to, as with a ClusterClass.
+//! The tags that say whose a resource group is.
 
 use http::Method;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Result;
-use crate::azure::Arm;
+use crate::azure::{Arm, Group};
+use crate::cluster::owned_tag;
 use crate::run::record::creator_of;
 use crate::settings::{Timeouts, Wait};
 
+/// For a template that gives no way to tag its group, as with a ClusterClass.
 /// Tags `group` once it exists, until dropped: a controller's next write may take the tags off again.
 pub(crate) fn keep_tagged(
     arm: &Arm,
@@ -41,4 +43,15 @@ async fn tag(arm: &Arm, name: &str, tags: &Value) -> Result {
             .await?;
     }
     Ok(())
+}
+
+/// Fails if CAPZ would take an existing `group` for that of a new `cluster`.
+pub(crate) fn check_group_is_free(group: Option<&Group>, cluster: &str) -> Result {
+    let owned = group.filter(|group| group.tag(&owned_tag(cluster)) == Some("owned"));
+    owned.map_or(Ok(()), |group| {
+        Err(crate::Error::new(format!(
+            "resource group {} exists and is tagged as owned by a cluster called {cluster}, so CAPZ would delete it; choose another cluster name or group",
+            group.name
+        )))
+    })
 }

@@ -1,6 +1,7 @@
 //! Turns `stable-1.35` into a release of which the region has machine images.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use futures::TryStreamExt;
 use futures::future::try_join_all;
@@ -51,7 +52,10 @@ impl Wish {
             Self::NewestOf(major, minor) => Some((*major, *minor)),
             Self::Newest => None,
         };
-        let releases = gallery.releases().await?;
+        let releases = gallery
+            .releases()
+            .await
+            .map_err(|error| Error::new(format!("{error}; name a full release such as v1.35.1")))?;
         let fits =
             |release: &&Version| line.is_none_or(|line| line == (release.major, release.minor));
         let newest = releases.iter().rfind(fits);
@@ -62,9 +66,7 @@ impl Wish {
                 .collect();
             lines.dedup();
             Error::new(format!(
-                "no such release has images ({}) in {}; those that do: [{}]",
-                gallery.images.join(", "),
-                gallery.regions.join(", "),
+                "no such release has {gallery}; those that do: [{}]",
                 lines.join(", ")
             ))
         })
@@ -76,6 +78,13 @@ pub(super) struct Gallery<'a> {
     arm: &'a Arm,
     regions: Vec<&'a str>,
     images: Vec<String>,
+}
+
+impl fmt::Display for Gallery<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (images, regions) = (self.images.join(", "), self.regions.join(", "));
+        write!(f, "images ({images}) in {regions}")
+    }
 }
 
 impl<'a> Gallery<'a> {
@@ -97,7 +106,8 @@ impl<'a> Gallery<'a> {
         }
     }
 
-    async fn releases(&self) -> Result<BTreeSet<Version>> {
+    /// Those that have every image in every region.
+    pub async fn releases(&self) -> Result<BTreeSet<Version>> {
         let lists = self.regions.iter().flat_map(|region| {
             let images = self.images.iter();
             images.map(move |image| self.releases_of(region, image))
@@ -113,9 +123,7 @@ impl<'a> Gallery<'a> {
             .community_gallery_image_versions_client();
         let pages = client.list(self.arm.subscription(), region, GALLERY, image);
         let pages: Vec<_> = pages.into_stream().try_collect().await.map_err(|cause| {
-            Error::from(cause).context(format!(
-                "cannot list the versions of {image} in {region}, so name a full release such as v1.35.1"
-            ))
+            Error::from(cause).context(format!("cannot list the versions of {image} in {region}"))
         })?;
         let versions = pages.into_iter().flat_map(|page| page.value);
         Ok(versions

@@ -4,13 +4,15 @@ use kubetrial::json;
 use libtest_mimic::Trial;
 
 use super::{records, vmss_with};
-use crate::support::{Lab, kubetrial};
+use crate::support::{Call, Lab, kube_get, kubetrial};
 
 pub fn tests() -> Vec<Trial> {
     tests![
         a_name_that_azure_refuses_is_refused_first,
         names_what_is_missing_and_how_to_get_it,
-        signs_in_by_workload_identity_and_resolves_releases
+        signs_in_by_workload_identity_and_resolves_releases,
+        fails_on_a_setting_that_the_run_refuses,
+        fails_whenever_the_run_would,
     ]
 }
 
@@ -46,6 +48,16 @@ fn names_what_is_missing_and_how_to_get_it() {
     green
         .says("2 clusters with 8 VMs and 16 cores")
         .says(": 10 needed, 20000 of 20000 free");
+
+    // The API server's, one Service's, and a NAT gateway's, a load balancer's or both.
+    for (flavor, addresses) in [("vmss", 3), ("vmss-ipv6", 3), ("standalone-vms", 4)] {
+        let ran = doctor(&format!("--flavor {flavor}")).run().exits(0);
+        let mut lines = ran.stdout.lines();
+        let line = lines.find(|line| line.contains("Addresses in")).unwrap();
+        assert!(line.contains(&format!(": {addresses} needed")), "{line}");
+    }
+    let everything = doctor("").env("KUBETRIAL_RUN_EVERYTHING", "true");
+    everything.run().exits(0).says("5 clusters with");
 
     let red = doctor("")
         .env("AZURE_CLIENT_SECRET", "not-the-secret")
@@ -138,7 +150,7 @@ fn signs_in_by_workload_identity_and_resolves_releases() {
             .run()
     };
     for (flags, release, windows, expected) in [
-        ("", "", "", "latest is v1.35.1"),
+        ("", "", "", "stable-1.35 is v1.35.1"),
         ("", "stable-1.34", "true", "is v1.34.3"),
         ("", "1.34", "false", "is v1.34.4"),
         ("--flavor windows-pool", "latest", "false", "is v1.35.1"),
@@ -151,4 +163,110 @@ fn signs_in_by_workload_identity_and_resolves_releases() {
         .says("no such release has images")
         .says("1.34, 1.35");
     doctor("", "newest", "").exits(2).says("is no release");
+}
+
+fn fails_on_a_setting_that_the_run_refuses() {
+    for name in [
+        "KUBETRIAL_TIMEOUT",
+        "KUBETRIAL_RETRIES",
+        "KUBETRIAL_EVIDENCE_MACHINES",
+        "KUBETRIAL_ANY_IMAGES",
+        "KUBETRIAL_HTTP_PROXY",
+        "GINKGO_NODES",
+        "GINKGO_FOCUS",
+    ] {
+        for command in ["doctor", "run --target azure"] {
+            kubetrial(command)
+                .env(name, "a (b")
+                .run()
+                .exits(2)
+                .says(name);
+        }
+    }
+    let nothing = kubetrial("doctor no-such-test").run();
+    nothing.exits(2).says("no test is selected");
+    for name in ["ARTIFACTS", "KUBETRIAL_STATE_DIR"] {
+        let call = kubetrial("doctor").file("file", "").env(name, "file/below");
+        call.run().exits(101).says("FAILED  folders: cannot write");
+    }
+}
+
+fn fails_whenever_the_run_would() {
+    let lab = Lab::up("");
+    let call = |command: &str, template: &str| -> Call {
+        let call = kubetrial(&format!("{command} --template t.yaml")).against(&lab);
+        let call = call.env("KUBETRIAL_IGNORE_CHECKS", "");
+        call.file("t.yaml", template)
+    };
+    let both = |template: &str, variables: &[(&str, &str)], status, expected: &str| {
+        for command in ["doctor", "run --target azure"] {
+            let mut call = call(command, template);
+            call.command.envs(variables.iter().copied());
+            call.run().exits(status).says(expected);
+        }
+        assert_eq!((lab.groups().len(), records(&lab)), (0, 0));
+    };
+    let plain = vmss_with("", "");
+    let with = |object: &str| format!("{plain}---\n{object}\n");
+    let release = |release| [("KUBERNETES_VERSION", release)];
+
+    let unserved =
+        with("{apiVersion: addons.cluster.x-k8s.io/v9, kind: Gadget, metadata: {name: g}}");
+    both(
+        &unserved,
+        &[],
+        101,
+        "does not serve Gadget of addons.cluster.x-k8s.io/v9",
+    );
+    both(
+        &plain,
+        &[("MANAGER_IMAGE", "capz:mine")],
+        101,
+        "capz:mine was asked for",
+    );
+    both(&plain, &release("v1.34.99"), 101, "1.34.99 lacks images");
+    both(&plain, &release("v1.21.2"), 101, "Cluster API needs 1.22");
+    both(
+        &plain,
+        &release("v1.37.0"),
+        101,
+        "set IMAGE_TAG_CCM and IMAGE_TAG_CNM",
+    );
+    let fixed_name = plain.replace("${CLUSTER_NAME}", "my-windows");
+    both(
+        &fixed_name,
+        &[],
+        2,
+        "t.yaml: the API server's address: `my-windows` holds",
+    );
+
+    // With its own images, a template can have any release.
+    let own_images = plain.replace("      vmSize:", "      image: {id: mine}\n      vmSize:");
+    let newest = || call("doctor", &own_images).env("KUBERNETES_VERSION", "v1.37.0");
+    let one_tag = || newest().env("IMAGE_TAG_CCM", "v1.37.0");
+    one_tag().run().exits(101).says("none for 1.37.0");
+    one_tag().env("IMAGE_TAG_CNM", "v1.37.0").run().exits(0);
+    let newer_chart = newest().env("CLOUD_PROVIDER_CHART_VERSION", "1.37.0").run();
+    newer_chart.exits(0).says("warning release-support");
+
+    let misspelled = with("{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, dta: {a: b}}");
+    let refused = call("doctor --wait api=1s", &misspelled).run().exits(101);
+    refused.says("its ConfigMap is refused").says("dta");
+    let green = call("doctor", &plain).run().exits(0);
+    green.says("t.yaml passes the management cluster's dry run");
+    let management = &lab.exports["KUBETRIAL_MANAGEMENT_KUBECONFIG"];
+    let stored = kube_get(management, "/apis/cluster.x-k8s.io/v1beta1/clusters");
+    assert_eq!(stored["items"], json!([]));
+
+    let not_on_azure = kubetrial("doctor --kubeconfig")
+        .arg(management)
+        .against(&lab);
+    not_on_azure.run().exits(101).says("has no Node on Azure");
+
+    let owned = json!({"sigs.k8s.io_cluster-api-provider-azure_cluster_taken": "owned"});
+    lab.create_group("taken", owned);
+    for command in ["doctor", "run --target azure"] {
+        let ran = call(command, &plain).env("CLUSTER_NAME", "taken").run();
+        ran.exits(101).says("so CAPZ would delete it");
+    }
 }

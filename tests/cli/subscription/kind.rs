@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use libtest_mimic::Trial;
 use tempfile::TempDir;
 
-use super::records;
+use super::{records, vmss_with};
 use crate::support::{Call, Lab, kubetrial};
 
 /// Notes its call. As kind it hands out the lab's kubeconfig, and as clusterctl it copies the repository.
@@ -17,7 +17,9 @@ echo "$name $*" >>"$here/calls"
 after() { flag=$1; shift; while [ "$1" != "$flag" ]; do shift; done; echo "$2"; }
 case "$name $1" in
   "kind create") cp "$LAB_KUBECONFIG" "$(after --kubeconfig "$@")" ;;
-  "clusterctl init") cp -r "$(dirname "$(after --config "$@")")" "$here/"; echo "gates $EXP_MACHINE_POOL $EXP_EDGEZONE" ;;
+  "clusterctl init") cp -r "$(dirname "$(after --config "$@")")" "$here/"; echo "gates $EXP_MACHINE_POOL $EXP_EDGEZONE ilb=$EXP_APISERVER_ILB skip=$EXP_SKIP_MACHINE_POOL_MODEL_RECONCILIATION." ;;
+  "clusterctl version") [ "$CLUSTERCTL_DISABLE_VERSIONCHECK" = true ] && echo "${CLUSTERCTL_RELEASE:-v1.13.4}" ;;
+  "docker info") [ -z "$DOCKER_IS_DOWN" ] || { echo "Cannot connect to the Docker daemon" >&2; exit 1; } ;;
   "kubectl kustomize") echo "args: [--v=0] # of $2" ;;
   "docker image") [ "$3" = capz:dev ] ;;
   "docker pull") echo "no such image" >&2; exit 1 ;;
@@ -44,7 +46,10 @@ variables: {EXP_EDGEZONE: "false", KUBETRIAL_ANY_IMAGES: "true", WORKER_MACHINE_
 "#;
 
 pub fn tests() -> Vec<Trial> {
-    tests![a_kind_cluster_is_made_first_and_removed_last]
+    tests![
+        a_kind_cluster_is_made_first_and_removed_last,
+        what_would_spoil_the_kind_cluster_is_found_first
+    ]
 }
 
 fn programs(names: &[&str]) -> TempDir {
@@ -89,7 +94,7 @@ fn a_kind_cluster_is_made_first_and_removed_last() {
             .map(|call| Vec::from_iter(call.split(' ').take(2)).join(" "));
         Vec::from_iter(verbs).join(", ")
     };
-    let start = "kubectl kustomize, kind create, docker image, docker save, kind load, docker image, docker pull";
+    let start = "docker info, kind version, clusterctl version, kubectl kustomize, kind create, docker image, docker save, kind load, docker image, docker pull";
     call(line, &lab, &programs)
         .env("OTHER", "mustLoad")
         .run()
@@ -106,7 +111,7 @@ fn a_kind_cluster_is_made_first_and_removed_last() {
         .says("the kind cluster mine-");
     assert!(
         read("calls")
-            .contains("--core cluster-api:v1.10.0 --infrastructure azure:v1.27.99 --addon helm")
+            .contains("--core cluster-api:v1.10.0 --infrastructure azure:v1.27.99 --bootstrap kubeadm:v1.10.0 --control-plane kubeadm:v1.10.0 --addon helm:v0.6.2")
     );
     assert_eq!(verbs(), format!("{start}, clusterctl init"));
     let log = fs::read_to_string(
@@ -114,7 +119,7 @@ fn a_kind_cluster_is_made_first_and_removed_last() {
             .join("clusters/bootstrap/clusterctl-init.log"),
     )
     .unwrap();
-    assert!(log.contains("gates true false"), "{log}");
+    assert!(log.contains("gates true false ilb= skip=."), "{log}");
     assert_eq!(
         read("repository/cluster-api/v1.10.0/components.yaml"),
         "core"
@@ -141,4 +146,82 @@ fn a_kind_cluster_is_made_first_and_removed_last() {
         (verbs().as_str(), lab.groups().len(), records(&lab)),
         ("kind delete", 0, 0)
     );
+}
+
+fn what_would_spoil_the_kind_cluster_is_found_first() {
+    let lab = Lab::up("");
+    let programs = programs(&["kind", "clusterctl", "docker", "kubectl"]);
+    let calls = || fs::read_to_string(programs.path().join("calls")).unwrap();
+    let old = vmss_with(
+        "apiVersion: cluster.x-k8s.io/v1beta1",
+        "apiVersion: cluster.x-k8s.io/v1alpha4",
+    );
+    let absent = CONFIG.replace("core.yaml", "gone.yaml");
+    for (flags, variable, value, expected) in [
+        (
+            "",
+            "DOCKER_IS_DOWN",
+            "1",
+            "Cannot connect to the Docker daemon",
+        ),
+        (
+            "",
+            "CLUSTERCTL_RELEASE",
+            "v1.10.4",
+            "clusterctl is 1.10.4, and Cluster API 1.13.4 needs",
+        ),
+        (
+            "--template old.yaml",
+            "NONE",
+            "",
+            "Cluster of cluster.x-k8s.io/v1alpha4",
+        ),
+        ("--config absent.yaml", "NONE", "", "gone.yaml"),
+        (
+            "--config config.yaml",
+            "KUBETRIAL_ANY_IMAGES",
+            "false",
+            "capz:dev was asked for, but no manifest",
+        ),
+        ("", "MANAGER_IMAGE", "capz:dev", "make set-manifest-image"),
+    ] {
+        for command in ["doctor", "run --target azure"] {
+            let call = call(&format!("{command} {flags}"), &lab, &programs);
+            let call = call.file("old.yaml", &old).file("absent.yaml", &absent);
+            call.env(variable, value).run().exits(101).says(expected);
+        }
+    }
+    let doctor = |flags: &str| call(&format!("doctor {flags}"), &lab, &programs);
+    doctor("")
+        .run()
+        .exits(0)
+        .says("a kind cluster can be created");
+    let older = doctor("--config config.yaml").env("CLUSTERCTL_RELEASE", "v1.10.4");
+    let older = older.env("OTHER", "mustLoad").run().exits(0);
+    older.says("if the run can pull absent:1");
+    assert!(!calls().contains("kind create"));
+
+    // The manifest names the image, but the cluster runs another.
+    let run = call("run --target azure --config config.yaml", &lab, &programs);
+    let run = run.file("core.yaml", "image: capz:dev");
+    let ran = run.env("KUBETRIAL_ANY_IMAGES", "false").run().exits(101);
+    let ran = ran.says("capz:dev was asked for, but the images that run are");
+    assert_eq!(ran.results()["clusters"], kubetrial::json!([]));
+
+    // An image with the tag of a default provider gets as far as that check too.
+    let private =
+        "  networkSpec:\n    apiServerLB: {frontendIPs: [{name: a, privateIP: 10.0.0.9}]}\n";
+    let run = call("run --target azure --template t.yaml", &lab, &programs);
+    let run = run.file("t.yaml", vmss_with("  networkSpec:\n", private));
+    let ran = run.env("MANAGER_IMAGE", "capz:v1.26.0").run().exits(101);
+    let ran = ran.says("the images that run are");
+    let log = fs::read_to_string(
+        ran.artifacts()
+            .join("clusters/bootstrap/clusterctl-init.log"),
+    );
+    assert!(log.unwrap().contains("ilb=true"));
+    let pinned = "--core cluster-api:v1.13.4 --bootstrap kubeadm:v1.13.4 --control-plane kubeadm:v1.13.4 \
+                  --infrastructure azure:v1.26.0 --addon helm:v0.6.2 --wait-providers";
+    assert!(calls().contains(pinned), "{}", calls());
+    assert_eq!((lab.groups().len(), records(&lab)), (0, 0));
 }

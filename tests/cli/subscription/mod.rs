@@ -4,6 +4,7 @@ mod azure_cli;
 mod doctor;
 mod evidence;
 mod kind;
+mod prow;
 mod sweep;
 mod upstream;
 
@@ -18,6 +19,7 @@ pub fn tests() -> Vec<Trial> {
         doctor::tests,
         evidence::tests,
         kind::tests,
+        prow::tests,
         sweep::tests,
         upstream::tests,
     ];

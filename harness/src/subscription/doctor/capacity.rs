@@ -292,12 +292,29 @@ fn public_ips(cluster: &Blueprint) -> i64 {
     let mut documents = cluster.documents.iter();
     let azure = documents.find(|document| document.is("/kind", "AzureCluster"));
     let spec = azure.map_or(&Value::Null, |azure| &azure["spec"]);
-    let frontends = |balancer: &str| spec["networkSpec"][balancer]["frontendIPsCount"].as_i64();
-    i64::from(!spec.is("/networkSpec/apiServerLB/type", "Internal"))
-        + frontends("nodeOutboundLB").unwrap_or(1).clamp(0, 16)
-        + frontends("controlPlaneOutboundLB")
-            .unwrap_or(0)
-            .clamp(0, 16)
+    let network = &spec["networkSpec"];
+    let is_public = !network.is("/apiServerLB/type", "Internal");
+    let frontends = |balancer: &str| {
+        let count = network.get(balancer)?["frontendIPsCount"].as_i64();
+        Some(count.unwrap_or(1).clamp(0, 16))
+    };
+    let subnets = network.items("/subnets").iter();
+    let of_nodes =
+        subnets.filter(|subnet| subnet.is("/role", "node") || subnet.is("/role", "cluster"));
+    let (ipv6, ipv4): (Vec<&Value>, Vec<&Value>) = of_nodes.partition(|subnet| {
+        let blocks = subnet.texts("/cidrBlocks");
+        blocks.iter().any(|block| block.contains(':'))
+    });
+    // CAPZ adds a subnet where none is for nodes, and gives each new one without IPv6 a NAT gateway.
+    let new = ipv4.iter().filter(|subnet| subnet.get("id").is_none());
+    let gateways: BTreeSet<_> = new
+        .map(|subnet| subnet.text("/natGateway/name").unwrap_or(subnet.name()))
+        .collect();
+    i64::from(is_public)
+        + gateways.len() as i64
+        + i64::from(ipv4.is_empty() && ipv6.is_empty())
+        + frontends("nodeOutboundLB").unwrap_or(i64::from(is_public && !ipv6.is_empty()))
+        + frontends("controlPlaneOutboundLB").unwrap_or(0)
         + i64::from(spec.pointer("/bastionSpec/azureBastion").is_some())
         + 1
 }

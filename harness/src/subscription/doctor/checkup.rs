@@ -11,16 +11,22 @@ pub(super) enum Check {
     Sizes,
     Quota,
     Release,
+    Support,
+    Template,
+    Group,
     Management,
+    Cluster,
+    Folders,
 }
 
 /// A run can go on without these.
-const IGNORABLE: [Check; 5] = [
+const IGNORABLE: [Check; 6] = [
     Check::Permissions,
     Check::CapzIdentity,
     Check::VmIdentity,
     Check::Sizes,
     Check::Quota,
+    Check::Support,
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +58,12 @@ impl Check {
             Self::Sizes => "sizes",
             Self::Quota => "quota",
             Self::Release => "release",
+            Self::Support => "release-support",
+            Self::Template => "template",
+            Self::Group => "group",
             Self::Management => "management",
+            Self::Cluster => "cluster",
+            Self::Folders => "folders",
         }
     }
 

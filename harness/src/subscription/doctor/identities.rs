@@ -9,8 +9,8 @@ use kubetrial_model::json::JsonExt;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::UNSET;
 use super::checkup::{Check, Finding};
+use super::{UNSET, machines};
 use crate::azure::Arm;
 use crate::azure::credential::Method;
 use crate::cluster::flavor::Blueprint;
@@ -231,18 +231,6 @@ async fn of_capz(
         Ok(()) => permissions(&capz, check, client).await,
         Err(error) => lacking(&format!("as {client}: {error}")),
     }
-}
-
-/// The specs of a template's machines.
-fn machines(blueprint: &Blueprint) -> impl Iterator<Item = &Value> {
-    blueprint
-        .documents
-        .iter()
-        .filter_map(|document| match document.text("/kind")? {
-            "AzureMachineTemplate" => document.pointer("/spec/template/spec"),
-            "AzureMachinePool" => document.get("spec"),
-            _ => None,
-        })
 }
 
 fn assigned_identities(machine: &Value) -> impl Iterator<Item = ArmId> {
