@@ -228,7 +228,7 @@ fn report_unknown_routes(emulator: &Emulator, notices: Notices, tasks: &Tasks) {
 
 fn what_is_simulated(binaries: &Binaries) -> String {
     let provider = match &binaries.ccm {
-        Some(ccm) => format!("the out-of-tree Azure provider ({})", ccm.tag()),
+        Some(ccm) => format!("the out-of-tree Azure provider ({ccm})"),
         None => "its in-tree Azure provider".into(),
     };
     format!(

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use kubetrial_model::version;
 use kubetrial_report::{Results, Status};
 
 use super::target::Kind;
@@ -10,11 +11,12 @@ use super::{Abort, Context, Verdict, artifacts_from_env, hiding, print, run, say
 const EXAMPLES: &str = "\
 Examples:
   kubetrial matrix --kubernetes-version 1.21.2,1.22.4 standalone-vms::lb::second_service
-  kubetrial matrix --ccm old/ccm --ccm new/ccm --flavor vmss lb::resync";
+  kubetrial matrix --ccm old/ccm --ccm new/ccm --flavor vmss lb::resync
+  kubetrial matrix --ccm v1.34.3 --ccm example.azurecr.io/ccm:dev --flavor vmss";
 
 /// Run specs across releases in the lab, and show the last red and the first green of each
 #[derive(clap::Args)]
-#[command(mut_arg("ccm", |arg| arg.help("An out-of-tree provider binary to compare; repeats")))]
+#[command(mut_arg("ccm", |arg| arg.help("An out-of-tree provider to compare; repeats")))]
 #[command(mut_arg("kubernetes_version", |arg| arg.value_name("V,...").help("The in-tree releases to compare, oldest first")))]
 #[command(mut_args(hiding(&["target", "kubeconfig", "allow_disruption", "management_kubeconfig", "strict"])))]
 #[command(mut_arg("artifacts", |arg| arg.help("Where each run gets a folder [default: $ARTIFACTS, else artifacts/matrix]")))]
@@ -55,7 +57,8 @@ pub(super) async fn command(
     }
     let Some((first, _)) = columns.first() else {
         return Err(Abort::Usage(
-            "name what to compare, with --kubernetes-version A,B,C or --ccm FILE".into(),
+            "name what to compare, with --kubernetes-version A,B,C or --ccm FILE|IMAGE|vX.Y.Z"
+                .into(),
         ));
     };
     if base.tests.libtest.list {
@@ -63,13 +66,15 @@ pub(super) async fn command(
         return Ok(Verdict::Green);
     }
 
-    let (mut runs, mut broken) = (Vec::new(), None);
+    let (mut runs, mut typed, mut broken) = (Vec::new(), Vec::new(), None);
     for (plan, args) in columns {
         match args.execute(plan, context, false).await {
             Ok(results) => {
                 let artifacts = args.clusters.artifacts.unwrap_or_default();
                 say(format!("artifacts: {}", artifacts.display()));
                 runs.push(results);
+                let ccm = args.target.ccm.first().map(|ccm| ccm.display().to_string());
+                typed.push(ccm.or(args.clusters.kubernetes_version).unwrap_or_default());
             }
             Err(abort) => broken = Some(abort),
         }
@@ -78,23 +83,30 @@ pub(super) async fn command(
         }
     }
     if !runs.is_empty() {
-        print(table(&runs))?;
+        print(table(&runs, &titles(&runs, &typed)))?;
     }
     // Red cells are the answer that was asked for. Only a cell without a verdict is a failure.
     let blocked = runs.iter().any(|run| run.count(Status::Blocked) > 0);
     broken.map_or(Ok(Verdict::red_if(blocked)), Err)
 }
 
-fn table(runs: &[Results]) -> String {
-    let titles: Vec<&str> = runs
-        .iter()
-        .map(|run| {
-            run.providers.first().map_or("?", |provider| {
-                provider.rsplit(' ').next().unwrap_or(provider)
-            })
-        })
-        .collect();
-    let mut rows = vec![[&["test"], &titles[..], &["last red", "first green"]].concat()];
+/// Each run's release, or what was `typed` for it where the release does not tell it from the others.
+fn titles<'a>(runs: &'a [Results], typed: &'a [String]) -> Vec<&'a str> {
+    let release_of = |run: &'a Results| {
+        let last_word = run.providers.first()?.rsplit(' ').next();
+        last_word.filter(|word| version::parse(word).is_some())
+    };
+    let is_unique = |release: &&str| {
+        let alike = runs.iter().filter(|run| release_of(run) == Some(release));
+        alike.count() == 1
+    };
+    (runs.iter().zip(typed))
+        .map(|(run, typed)| release_of(run).filter(is_unique).unwrap_or(typed))
+        .collect()
+}
+
+fn table(runs: &[Results], titles: &[&str]) -> String {
+    let mut rows = vec![[&["test"], titles, &["last red", "first green"]].concat()];
     for name in runs
         .iter()
         .take(1)
@@ -131,4 +143,34 @@ fn table(runs: &[Results]) -> String {
         let _ = writeln!(text, "{}", line.trim_end());
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn builds_that_their_releases_do_not_tell_apart_are_named_as_typed() {
+        let columns = [
+            ("in-tree 1.29.4", "1.29"),
+            ("out-of-tree v1.33.1", "old/ccm"),
+            ("out-of-tree v1.34.3", "v1.34.3"),
+            ("out-of-tree v1.34.3", "a.invalid/ccm:pr7"),
+            ("out-of-tree, of an unknown release", "new/ccm"),
+        ];
+        let runs = columns.map(|(provider, _)| Results {
+            providers: [provider.into()].into(),
+            ..Results::default()
+        });
+        assert_eq!(
+            titles(&runs, &columns.map(|(_, typed)| typed.into())),
+            [
+                "1.29.4",
+                "v1.33.1",
+                "v1.34.3",
+                "a.invalid/ccm:pr7",
+                "new/ccm"
+            ]
+        );
+    }
 }

@@ -1,23 +1,30 @@
 //! The real programs that a lab runs, and where they come from.
 
 mod archive;
-mod cache;
 mod ccm;
+mod components;
+mod conda;
 mod controllers;
+mod download;
+mod images;
+mod kubernetes;
 mod release;
+mod settings;
+mod source;
+mod store;
 
-use std::env::{self, consts::ARCH};
+use std::env::consts::ARCH;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 use kubetrial_model::version::{self, Version};
-use rattler_conda_types::{Channel, ChannelConfig};
-use url::Url;
 
-use self::cache::Cache;
 pub use self::ccm::Ccm;
+use self::conda::Conda;
 pub use self::controllers::ControllerFiles;
-use self::release::{Pins, Provider};
+use self::images::Images;
+use self::release::{Choice, Pins, Provider};
+use self::store::Store;
 use crate::process::{Launcher, Program};
 use crate::{Error, Options};
 
@@ -27,6 +34,7 @@ const KUBERNETES: &[&str] = &[
     "kube-controller-manager",
     "kube-scheduler",
 ];
+const OWN_BINARIES: &str = "KUBETRIAL_BINARIES";
 
 pub struct Binaries {
     pub release: Version,
@@ -42,37 +50,82 @@ pub struct Binaries {
 impl Binaries {
     pub async fn obtain(options: &Options, launcher: &Launcher) -> Result<Self, Error> {
         let ccm = match &options.ccm {
-            Some(path) => Some(Ccm::inspect(path, launcher).await?),
+            Some(given) => Some(Ccm::obtain(given, launcher).await?),
             None => None,
         };
-        let controllers = ControllerFiles::obtain(options).await?;
-        let wanted = options.kubernetes_version.as_deref();
-        if let Some(folder) = setting("KUBETRIAL_BINARIES") {
-            return Self::in_folder(&folder, wanted, ccm, controllers, launcher).await;
-        }
-        if ARCH != "x86_64" {
-            return Err(Error::Usage(format!(
-                "the lab's binaries are pinned for x86_64, and this is {ARCH}; \
-                 name a folder of your own in KUBETRIAL_BINARIES, or use --target azure"
-            )));
-        }
         let provider = (ccm.as_ref()).map_or(Provider::InTree, |ccm| {
             Provider::OutOfTree(ccm.version.as_ref())
         });
-        let pins = Pins::load()?;
-        let package = pins.choose(wanted, provider)?;
-        let cache = Cache::new(cache_root()?, channel()?);
-        let (etcd, kubernetes) = tokio::try_join!(
-            cache.fetch(&pins.etcd, ETCD),
-            cache.fetch(package, KUBERNETES)
-        )?;
+        let wanted = options.kubernetes_version.as_deref();
+        let (kubernetes, controllers) = match settings::path(OWN_BINARIES) {
+            Some(folder) => (
+                Self::in_folder(&folder, wanted, provider, launcher).await?,
+                ControllerFiles::obtain(options).await?,
+            ),
+            None if ARCH != "x86_64" => {
+                return Err(Error::Usage(format!(
+                    "the lab's binaries are pinned for x86_64, and this is {ARCH}; \
+                     name a folder of your own in {OWN_BINARIES}, or use --target azure"
+                )));
+            }
+            None => {
+                let pins = Pins::load()?;
+                let choice = pins.choose(wanted, provider)?;
+                let controllers = ControllerFiles::obtain(options).await?;
+                (Self::fetch(&pins, choice).await?, controllers)
+            }
+        };
         Ok(Self {
-            release: package.version.clone(),
+            ccm,
+            controllers,
+            ..kubernetes
+        })
+    }
+
+    /// The programs of a management cluster for the real Cluster API, which needs a recent release
+    /// whatever the workload clusters run.
+    pub async fn for_management(&self) -> Result<Self, Error> {
+        let pins = Pins::load()?;
+        let newest = pins.newest()?;
+        if settings::path(OWN_BINARIES).is_none() && self.release < newest.version {
+            return Self::fetch(&pins, Choice::Pinned(newest)).await;
+        }
+        Ok(Self {
+            release: self.release.clone(),
+            etcd: self.etcd.clone(),
+            etcd_release: self.etcd_release.clone(),
+            kubernetes: self.kubernetes.clone(),
+            ccm: None,
+            controllers: None,
+        })
+    }
+
+    /// etcd and Kubernetes, through the cache.
+    async fn fetch(pins: &Pins, choice: Choice<'_>) -> Result<Self, Error> {
+        let store = Store::from_env()?;
+        let conda = Conda::new(store.clone(), settings::channel()?);
+        let (etcd, kubernetes, release) = match choice {
+            Choice::Pinned(package) => {
+                let (etcd, kubernetes) = tokio::try_join!(
+                    conda.fetch(&pins.etcd, ETCD),
+                    conda.fetch(package, KUBERNETES)
+                )?;
+                (etcd, kubernetes, package.version.clone())
+            }
+            Choice::Images(wanted) => {
+                let images = Images::from_env()?;
+                let fetched = kubernetes::fetch(wanted, KUBERNETES, &images, &store).await;
+                let (release, kubernetes) = fetched.map_err(images::classify)?;
+                (conda.fetch(&pins.etcd, ETCD).await?, kubernetes, release)
+            }
+        };
+        Ok(Self {
+            release,
             etcd: etcd.join("etcd"),
             etcd_release: pins.etcd.version.clone(),
             kubernetes,
-            ccm,
-            controllers,
+            ccm: None,
+            controllers: None,
         })
     }
 
@@ -80,11 +133,10 @@ impl Binaries {
     async fn in_folder(
         folder: &Path,
         wanted: Option<&str>,
-        ccm: Option<Ccm>,
-        controllers: Option<ControllerFiles>,
+        provider: Provider<'_>,
         launcher: &Launcher,
     ) -> Result<Self, Error> {
-        let refuse = |why| Error::Usage(format!("KUBETRIAL_BINARIES={}: {why}", folder.display()));
+        let refuse = |why| Error::Usage(format!("{OWN_BINARIES}={}: {why}", folder.display()));
         let folder = std::fs::canonicalize(folder).map_err(|error| refuse(error.to_string()))?;
         let mut programs = ETCD.iter().chain(KUBERNETES);
         if let Some(missing) = programs.find(|name| !folder.join(name).is_file()) {
@@ -99,16 +151,16 @@ impl Binaries {
         if let Some(wanted) = wanted.filter(|wanted| !release::is_named(&release, wanted)) {
             return Err(refuse(format!("it holds {release}, not {wanted}")));
         }
-        if ccm.is_none() {
-            release::require_in_tree(&release)?;
+        if matches!(provider, Provider::InTree) {
+            release::require_in_tree(release.minor, &release)?;
         }
         Ok(Self {
             release,
             etcd,
             etcd_release,
             kubernetes: folder,
-            ccm,
-            controllers,
+            ccm: None,
+            controllers: None,
         })
     }
 }
@@ -118,30 +170,4 @@ async fn release_of(path: &Path, launcher: &Launcher) -> anyhow::Result<Version>
     let output = launcher.output(&program).await?;
     let release = output.split_whitespace().find_map(version::parse);
     release.with_context(|| format!("{} --version names no release", path.display()))
-}
-
-fn setting(name: &str) -> Option<PathBuf> {
-    let value = env::var_os(name).filter(|value| !value.is_empty());
-    value.map(PathBuf::from)
-}
-
-fn cache_root() -> Result<PathBuf, Error> {
-    let standard = setting("XDG_CACHE_HOME").filter(|path| path.is_absolute());
-    let standard = standard.or_else(|| Some(env::home_dir()?.join(".cache")));
-    setting("KUBETRIAL_CACHE")
-        .or_else(|| Some(standard?.join("kubetrial")))
-        .and_then(|root| std::path::absolute(root).ok())
-        .ok_or_else(|| Error::Usage("there is no home folder; set KUBETRIAL_CACHE".into()))
-}
-
-fn channel() -> Result<Url, Error> {
-    let Some(mirror) = setting("KUBETRIAL_MIRROR") else {
-        let config = ChannelConfig::default_with_root_dir(PathBuf::new());
-        return Ok(Channel::from_name("conda-forge", &config).base_url.into());
-    };
-    let url = Url::parse(&mirror.to_string_lossy()).ok();
-    url.filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or_else(|| {
-            Error::Usage("KUBETRIAL_MIRROR must be the http(s) URL of a conda channel".into())
-        })
 }

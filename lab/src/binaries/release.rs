@@ -1,4 +1,6 @@
-//! The pinned packages, and the choice among them.
+//! The pinned packages, and the choice of a Kubernetes release.
+
+use std::fmt;
 
 use anyhow::Context as _;
 use kubetrial_model::version::{self, Version};
@@ -8,6 +10,8 @@ use crate::Error;
 
 /// The last minor release whose controller-manager contains the Azure provider.
 const LAST_IN_TREE: u64 = 29;
+/// The first minor release whose flags the lab knows.
+const OLDEST: u64 = 20;
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Package {
@@ -31,32 +35,79 @@ pub enum Provider<'a> {
     OutOfTree(Option<&'a Version>),
 }
 
+/// Where the programs of a release come from.
+pub enum Choice<'a> {
+    Pinned(&'a Package),
+    Images(Wanted),
+}
+
+/// A release as the user named it. Without a patch, it means the newest.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub minor: u64,
+    pub patch: Option<u64>,
+}
+
+impl Wanted {
+    fn parse(text: &str) -> Option<Self> {
+        // A release must not run in the name of its pre-release.
+        let release = version::parse(text).filter(|_| !text.contains('-'))?;
+        (release.major == 1).then_some(Self {
+            minor: release.minor,
+            patch: (text.matches('.').count() > 1).then_some(release.patch),
+        })
+    }
+
+    pub fn admits(self, release: &Version) -> bool {
+        (release.major, release.minor) == (1, self.minor)
+            && self.patch.is_none_or(|patch| patch == release.patch)
+    }
+}
+
+impl fmt::Display for Wanted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "1.{}", self.minor)?;
+        self.patch.map_or(Ok(()), |patch| write!(f, ".{patch}"))
+    }
+}
+
 impl Pins {
     pub fn load() -> anyhow::Result<Self> {
         toml::from_str(include_str!("../../data/packages.toml")).context("the pins are malformed")
     }
 
-    pub fn choose(&self, wanted: Option<&str>, provider: Provider) -> Result<&Package, Error> {
-        let package = match (wanted, provider) {
+    pub fn choose(&self, wanted: Option<&str>, provider: Provider) -> Result<Choice<'_>, Error> {
+        let choice = match (wanted, provider) {
             (Some(wanted), _) => self.named(wanted)?,
-            (None, Provider::InTree) => self.nearest(LAST_IN_TREE)?,
-            (None, Provider::OutOfTree(ccm)) => self.nearest(ccm.map_or(u64::MAX, minor_for))?,
+            (None, Provider::InTree) => Choice::Pinned(self.nearest(LAST_IN_TREE)?),
+            (None, Provider::OutOfTree(ccm)) => {
+                Choice::Pinned(self.nearest(ccm.map_or(u64::MAX, minor_for))?)
+            }
         };
-        if matches!(provider, Provider::InTree) {
-            require_in_tree(&package.version)?;
+        match (provider, &choice) {
+            (Provider::OutOfTree(_), _) => {}
+            (_, Choice::Pinned(pin)) => require_in_tree(pin.version.minor, &pin.version)?,
+            (_, Choice::Images(wanted)) => require_in_tree(wanted.minor, wanted)?,
         }
-        Ok(package)
+        Ok(choice)
     }
 
-    fn named(&self, wanted: &str) -> Result<&Package, Error> {
-        let found = (self.kubernetes.iter()).rfind(|pin| is_named(&pin.version, wanted));
-        found.ok_or_else(|| {
+    pub fn newest(&self) -> anyhow::Result<&Package> {
+        self.nearest(u64::MAX)
+    }
+
+    fn named(&self, text: &str) -> Result<Choice<'_>, Error> {
+        let wanted = Wanted::parse(text).filter(|wanted| wanted.minor >= OLDEST);
+        let wanted = wanted.ok_or_else(|| {
             let known = self.kubernetes.iter().map(|pin| pin.version.to_string());
             Error::Usage(format!(
-                "the lab has no Kubernetes `{wanted}`; it has {}",
+                "the lab has no Kubernetes `{text}`; it has {}, and takes any other final release \
+                 from 1.{OLDEST} on out of Kubernetes' images",
                 known.collect::<Vec<_>>().join(", ")
             ))
-        })
+        })?;
+        let pinned = (self.kubernetes.iter()).rfind(|pin| wanted.admits(&pin.version));
+        Ok(pinned.map_or(Choice::Images(wanted), Choice::Pinned))
     }
 
     /// Of two that are equally near, the newer.
@@ -70,22 +121,17 @@ impl Pins {
 
 /// Whether `wanted` means `release`. `1.29` means any 1.29.x.
 pub fn is_named(release: &Version, wanted: &str) -> bool {
-    let any_patch = wanted.matches('.').count() == 1;
-    // A release must not run in the name of its pre-release.
-    let parsed = version::parse(wanted).filter(|_| !wanted.contains('-'));
-    parsed.is_some_and(|wanted| {
-        (release.major, release.minor) == (wanted.major, wanted.minor)
-            && (any_patch || release.patch == wanted.patch)
-    })
+    Wanted::parse(wanted).is_some_and(|wanted| wanted.admits(release))
 }
 
-pub fn require_in_tree(release: &Version) -> Result<(), Error> {
-    if release.minor <= LAST_IN_TREE {
+pub fn require_in_tree(minor: u64, release: impl fmt::Display) -> Result<(), Error> {
+    if minor <= LAST_IN_TREE {
         return Ok(());
     }
     Err(Error::Usage(format!(
         "Kubernetes {release} has no Azure cloud provider: the in-tree one was removed in 1.30. \
-         Pass a cloud-controller-manager with --ccm, or choose 1.{LAST_IN_TREE} or older"
+         Pass a cloud-controller-manager with --ccm (a file, an image, or a release such as \
+         v1.{minor}.0), or choose 1.{LAST_IN_TREE} or older"
     )))
 }
 
@@ -105,7 +151,8 @@ mod tests {
 
     fn choice(wanted: Option<&str>, provider: Provider) -> String {
         match Pins::load().unwrap().choose(wanted, provider) {
-            Ok(package) => package.version.to_string(),
+            Ok(Choice::Pinned(package)) => package.version.to_string(),
+            Ok(Choice::Images(wanted)) => format!("the images of {wanted}"),
             Err(Error::Usage(message)) => message,
             Err(other) => panic!("{other}"),
         }
@@ -125,10 +172,23 @@ mod tests {
 
     #[test]
     fn an_unknown_release_lists_the_known_ones() {
-        for wanted in ["1.27", "1.29.0", "1.29.4-rc.1", "2.29.4", "latest", ""] {
+        for wanted in ["1.19", "1.19.16", "1.29.4-rc.1", "2.29.4", "latest", ""] {
             let message = choice(Some(wanted), Provider::InTree);
             assert!(message.contains("it has 1.20.1, 1.20.3, "), "{message}");
         }
+    }
+
+    #[test]
+    fn a_release_that_is_not_pinned_comes_from_images() {
+        for (wanted, chosen) in [
+            ("1.27", "the images of 1.27"),
+            ("1.29.0", "the images of 1.29.0"),
+            ("v1.35.4", "the images of 1.35.4"),
+            ("1.34", "1.34.3"),
+        ] {
+            assert_eq!(choice(Some(wanted), Provider::OutOfTree(None)), chosen);
+        }
+        assert!(choice(Some("1.35"), Provider::InTree).contains("--ccm"));
     }
 
     #[test]

@@ -26,6 +26,9 @@ const INHERITED: [&str; 12] = [
     "KUBETRIAL_BINARIES",
 ];
 
+/// An address on loopback where nothing listens.
+pub const NOWHERE: &str = "127.0.0.1:1";
+
 /// A call of `kubetrial` in an empty folder, with a bare environment.
 pub struct Call {
     pub command: Command,
@@ -56,7 +59,10 @@ impl Call {
         );
         command
             .env("ARTIFACTS", dir.path().join("artifacts"))
-            .env("XDG_STATE_HOME", dir.path().join("state"));
+            .env("XDG_STATE_HOME", dir.path().join("state"))
+            // No test may reach a public registry, or GitHub.
+            .env("KUBETRIAL_IMAGE_MIRROR", NOWHERE)
+            .env("KUBETRIAL_GITHUB_MIRROR", format!("http://{NOWHERE}"));
         Self { command, dir }
     }
 

@@ -1,3 +1,5 @@
+use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -58,8 +60,8 @@ async fn mirror(package: &Package, answers: Vec<Vec<u8>>) -> Url {
 }
 
 async fn fetch(root: &Path, channel: &Url, package: &Package) -> anyhow::Result<String> {
-    let cache = Cache::new(root.to_owned(), channel.clone());
-    let folder = cache.fetch(package, PROGRAMS).await?;
+    let conda = Conda::new(Store::new(root.to_owned()), channel.clone());
+    let folder = conda.fetch(package, PROGRAMS).await?;
     Ok(fs::read_to_string(folder.join("tool"))?)
 }
 
