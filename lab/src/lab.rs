@@ -18,17 +18,19 @@ use uuid::Uuid;
 use crate::binaries::Binaries;
 use crate::context::{Context, ProviderAccess};
 use crate::control_plane::{Runtime, etcd};
+use crate::controllers::{self, AZURE_HOSTS, Components, Site, WEBHOOK_SOCKET};
 use crate::machines::Hypervisor;
-use crate::management::{self, Notices};
+use crate::management::{Management, Notices};
 use crate::network::Network;
 use crate::pki::Authority;
 use crate::process::Launcher;
 use crate::proxy::{self, Tunnels};
 use crate::scratch::{self, Scratch};
 use crate::tasks::Tasks;
-use crate::{Error, Fault, Options, cloud_config};
+use crate::{Controllers, Error, Fault, Options, cloud_config};
 
 const LOCATION: &str = "westus2";
+const OLDEST_FOR_CLUSTER_API: u64 = 22;
 
 /// A running lab. Dropping it kills its processes; [`Lab::stop`] also waits for them.
 pub struct Lab {
@@ -41,6 +43,7 @@ pub struct Lab {
 impl Lab {
     /// Starts a lab with a management cluster and no other. The first start downloads binaries.
     pub async fn start(options: Options) -> Result<Lab, Error> {
+        check_faults(&options)?;
         let overlay = options.cloud_config.as_deref();
         let overlay = overlay.map(cloud_config::read_overlay).transpose()?;
         let scratch = Scratch::create(&options.dir.clone().unwrap_or_else(std::env::temp_dir))?;
@@ -50,6 +53,7 @@ impl Lab {
             let (listener, launcher) = launcher(scratch.path(), &tasks).await?;
             let binaries = Binaries::obtain(&options, &launcher).await?;
             let parts = Parts {
+                real: Real::obtain(&binaries, &options).await?,
                 binaries,
                 launcher,
                 listener,
@@ -107,10 +111,36 @@ async fn launcher(folder: &Path, tasks: &Tasks) -> anyhow::Result<(TcpListener, 
 /// What a lab is made from, once its options are checked.
 struct Parts {
     binaries: Binaries,
+    real: Option<Real>,
     launcher: Launcher,
     listener: TcpListener,
     overlay: cloud_config::Settings,
     faults: Vec<Fault>,
+}
+
+/// The real controllers, and the programs of their management cluster.
+struct Real {
+    components: Components,
+    binaries: Binaries,
+}
+
+impl Real {
+    async fn obtain(binaries: &Binaries, options: &Options) -> Result<Option<Self>, Error> {
+        let Some(files) = &binaries.controllers else {
+            return Ok(None);
+        };
+        if binaries.release.minor < OLDEST_FOR_CLUSTER_API {
+            return Err(Error::Usage(format!(
+                "the real Cluster API makes no cluster older than 1.{OLDEST_FOR_CLUSTER_API}; \
+                 choose a newer release than {}, or --controllers standin",
+                binaries.release
+            )));
+        }
+        Ok(Some(Self {
+            components: Components::read(files, &options.feature_gates)?,
+            binaries: binaries.for_management().await?,
+        }))
+    }
 }
 
 impl Parts {
@@ -118,7 +148,7 @@ impl Parts {
     async fn assemble(self, tasks: &Tasks) -> anyhow::Result<BTreeMap<String, String>> {
         let (folder, proxy) = (self.launcher.folder.clone(), self.launcher.proxy.clone());
         let authority = Authority::generate("kubetrial lab")?;
-        let tls = authority.server(&[])?.server_config()?;
+        let tls = authority.server(&AZURE_HOSTS)?.server_config()?;
         let runtime = Runtime {
             binaries: self.binaries,
             launcher: Arc::new(self.launcher),
@@ -148,26 +178,54 @@ impl Parts {
         let serving = proxy::serve(self.listener, tunnels.clone(), network.clone());
         tasks.spawn("the proxy", serving);
 
-        let server = management::start(&runtime, tasks).await?;
-        // Naming the lab's proxy keeps a client from choosing the one in the user's HTTPS_PROXY.
-        let kubeconfig = folder.join("management.kubeconfig");
-        server.write_kubeconfig(&kubeconfig, Some(&proxy))?;
-        tunnels.open(&server.address.to_string(), server.address);
-        let notices = Notices::publish_in(&server.client, tasks);
-        report_unknown_routes(&emulator, notices.clone(), tasks);
-        let controllers = standin::Config {
-            management: server.client.clone(),
-            resource_manager: endpoint.clone(),
-            authority: endpoint.clone(),
-            ca_pem: authority.certificate,
-            tenant: tenant.clone(),
-            client_id: user.client_id.clone(),
-            client_secret: user.secret.clone(),
-            proxy: proxy.clone(),
-            log: folder.join("standin.log"),
-            faults: self.faults.iter().filter_map(standin_fault).collect(),
+        let simulated = what_is_simulated(&runtime.binaries, self.real.as_ref());
+        let management = match self.real {
+            Some(real) => {
+                let arm = endpoint.socket_addrs(|| None)?.pop();
+                let arm = arm.context("the ARM emulator has no address")?;
+                for host in AZURE_HOSTS {
+                    tunnels.open(&format!("{host}:443"), arm);
+                }
+                let runtime = Runtime {
+                    binaries: real.binaries,
+                    launcher: runtime.launcher.clone(),
+                    kubelet_tls: runtime.kubelet_tls.clone(),
+                };
+                let management = Management::start(&runtime, Some(WEBHOOK_SOCKET), tasks).await?;
+                open_tunnel(&management, &tunnels);
+                let site = Site {
+                    runtime: &runtime,
+                    management: &management,
+                    authority: &authority,
+                    ca_file: provider.ca_file.clone(),
+                    tunnels: tunnels.clone(),
+                    network: network.clone(),
+                    tasks,
+                };
+                controllers::start(real.components, site).await?;
+                management
+            }
+            None => {
+                let management = Management::start(&runtime, None, tasks).await?;
+                open_tunnel(&management, &tunnels);
+                let config = standin::Config {
+                    management: management.server.client.clone(),
+                    resource_manager: endpoint.clone(),
+                    authority: endpoint.clone(),
+                    ca_pem: authority.certificate,
+                    tenant: tenant.clone(),
+                    client_id: user.client_id.clone(),
+                    client_secret: user.secret.clone(),
+                    proxy: proxy.clone(),
+                    log: folder.join("standin.log"),
+                    faults: self.faults.iter().filter_map(standin_fault).collect(),
+                };
+                management.start_standin(config, tasks).await?;
+                management
+            }
         };
-        management::start_standin(&server, controllers, tasks).await?;
+        let notices = Notices::publish_in(&management.server.client, tasks);
+        report_unknown_routes(&emulator, notices.clone(), tasks);
 
         let environment = [
             ("AZURE_AUTHORITY_HOST", endpoint.to_string()),
@@ -185,9 +243,9 @@ impl Parts {
             ("KUBETRIAL_HTTP_PROXY", proxy.to_string()),
             (
                 "KUBETRIAL_MANAGEMENT_KUBECONFIG",
-                kubeconfig.display().to_string(),
+                management.kubeconfig.display().to_string(),
             ),
-            ("KUBETRIAL_SIMULATED", what_is_simulated(&runtime.binaries)),
+            ("KUBETRIAL_SIMULATED", simulated),
         ];
         let lab = Context {
             runtime,
@@ -226,16 +284,40 @@ fn report_unknown_routes(emulator: &Emulator, notices: Notices, tasks: &Tasks) {
     });
 }
 
-fn what_is_simulated(binaries: &Binaries) -> String {
+fn open_tunnel(management: &Management, tunnels: &Tunnels) {
+    let address = management.server.address;
+    tunnels.open(&address.to_string(), address);
+}
+
+fn what_is_simulated(binaries: &Binaries, real: Option<&Real>) -> String {
     let provider = match &binaries.ccm {
         Some(ccm) => format!("the out-of-tree Azure provider ({ccm})"),
         None => "its in-tree Azure provider".into(),
     };
-    format!(
-        "The control plane of Kubernetes v{} and {provider} are real; Azure, Cluster API and CAPZ, \
-         nodes, pods and packets are simulated.",
-        binaries.release
-    )
+    let release = &binaries.release;
+    match real {
+        Some(real) => format!(
+            "The control plane of Kubernetes v{release}, {provider}, Cluster API and CAPZ ({}) are \
+             real; Azure, nodes, pods and packets are simulated, and no Helm chart is installed.",
+            real.components.capz_origin()
+        ),
+        None => format!(
+            "The control plane of Kubernetes v{release} and {provider} are real; Azure, Cluster API \
+             and CAPZ, nodes, pods and packets are simulated. Templates met no schema or webhook; \
+             --controllers real has those."
+        ),
+    }
+}
+
+fn check_faults(options: &Options) -> Result<(), Error> {
+    let mut faults = options.faults.iter();
+    match faults.find(|fault| standin_fault(fault).is_some()) {
+        Some(fault) if options.controllers != Controllers::StandIn => Err(Error::Usage(format!(
+            "--fault {fault} is a bug that the stand-in imitates; \
+             with the real controllers, give --capz a build that has it"
+        ))),
+        _ => Ok(()),
+    }
 }
 
 fn arm_fault(fault: &Fault) -> Option<arm::Fault> {

@@ -5,6 +5,7 @@
 //! processes with the real Azure cloud provider, all of them into simulated nodes.
 //! `docs/lab.md` says what is real and what is not.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 mod error;
@@ -19,6 +20,7 @@ mod linux {
     pub mod cluster;
     pub mod context;
     pub mod control_plane;
+    pub mod controllers;
     pub mod kube_api;
     pub mod kubelet;
     pub mod lab;
@@ -67,6 +69,8 @@ pub struct Options {
     pub controllers: Controllers,
     /// A build of CAPZ, as a file or an image, to run in place of that one of the real `controllers`.
     pub capz: Option<PathBuf>,
+    /// For the real `controllers`: the variables of their components files, such as `EXP_EDGEZONE`.
+    pub feature_gates: BTreeMap<String, String>,
     /// A JSON or YAML file of settings to lay over every cluster's `azure.json`.
     pub cloud_config: Option<PathBuf>,
     /// What shall go wrong.

@@ -1,5 +1,6 @@
 //! The two targets. To the harness, either is only a set of variables.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use kubetrial_harness::driver::{ClusterArgs, Settings, Stop, Target, Variables};
@@ -232,6 +233,7 @@ impl TargetArgs {
             ccm: self.ccm.first().cloned(),
             controllers: self.controllers()?,
             capz: self.capz.clone(),
+            feature_gates: feature_gates(settings.variables()),
             cloud_config: self.cloud_config.clone(),
             faults: self.faults.clone(),
             dir: dir.map(Path::to_owned),
@@ -305,6 +307,13 @@ impl Running {
             lab.stop().await;
         }
     }
+}
+
+/// The variables with which clusterctl's users switch the controllers' features.
+fn feature_gates(variables: &Variables) -> BTreeMap<String, String> {
+    let mut gates = variables.all().clone();
+    gates.retain(|name, _| name.starts_with("EXP_") || name == "CLUSTER_TOPOLOGY");
+    gates
 }
 
 /// Cargo calls a test's program `<name>-<hash>`.

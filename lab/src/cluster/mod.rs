@@ -94,6 +94,7 @@ impl Cluster {
             hosts: &[host.trim_matches(['[', ']'])],
             service_subnet: &config.service_subnet,
             extra_args: &config.api_server,
+            webhook_socket: None,
         };
         let server = ApiServer::start(runtime, server, &tasks).await?;
         lab.notices.extend(server.notices.clone());

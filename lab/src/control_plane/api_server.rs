@@ -36,6 +36,8 @@ pub struct ApiServerConfig<'a> {
     pub hosts: &'a [&'a str],
     pub service_subnet: &'a str,
     pub extra_args: &'a ExtraArgs,
+    /// The socket in `folder` through which it calls webhooks. Without one, it calls none.
+    pub webhook_socket: Option<&'a str>,
 }
 
 pub struct ApiServer {
@@ -145,8 +147,10 @@ fn write_files(config: &ApiServerConfig, relative: &Path) -> anyhow::Result<()> 
     let serving = config.authority.api_server(config.hosts)?;
     let signing = pki::new_key()?;
     // Nodes, pods and webhooks have made-up addresses, which must never be dialled.
-    let selections = ["cluster", "controlplane"].map(|name| {
-        let transport = json!({"uds": {"udsName": relative.join(EGRESS_SOCKET)}});
+    let webhooks = config.webhook_socket.unwrap_or(EGRESS_SOCKET);
+    let sockets = [("cluster", EGRESS_SOCKET), ("controlplane", webhooks)];
+    let selections = sockets.map(|(name, socket)| {
+        let transport = json!({"uds": {"udsName": relative.join(socket)}});
         json!({"name": name, "connection": {"proxyProtocol": "HTTPConnect", "transport": transport}})
     });
     let egress = json!({
@@ -167,7 +171,7 @@ fn write_files(config: &ApiServerConfig, relative: &Path) -> anyhow::Result<()> 
 }
 
 /// Binds a socket in a folder whose path may be longer than a socket's can be.
-fn bind_in(folder: &Path, name: &str) -> anyhow::Result<UnixListener> {
+pub fn bind_in(folder: &Path, name: &str) -> anyhow::Result<UnixListener> {
     let open = File::open(folder)?;
     UnixListener::bind(format!("/proc/self/fd/{}/{name}", open.as_raw_fd()))
         .with_context(|| format!("cannot make a socket in {}", folder.display()))

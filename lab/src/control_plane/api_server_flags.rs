@@ -9,6 +9,11 @@ use super::{ApiServerConfig, Runtime, etcd};
 pub fn flags(runtime: &Runtime, config: &ApiServerConfig, folder: &Path, port: u16) -> Flags {
     let release = &runtime.binaries.release;
     let file = |name| folder.join(name).display().to_string();
+    let (mut apis, mut idle) = (served_apis(release.minor), idle_plugins(release.minor));
+    match config.webhook_socket {
+        Some(_) => apis += ",admissionregistration.k8s.io/v1=true",
+        None => idle += ",MutatingAdmissionWebhook,ValidatingAdmissionWebhook",
+    }
     let mut flags = Flags::new("kube-apiserver", release);
     flags
         .set("etcd-servers", etcd::url())
@@ -29,8 +34,8 @@ pub fn flags(runtime: &Runtime, config: &ApiServerConfig, folder: &Path, port: u
         .set("service-account-issuer", "https://kubernetes.default.svc")
         .set("service-cluster-ip-range", config.service_subnet)
         .set("allow-privileged", true)
-        .set("runtime-config", served_apis(release.minor))
-        .set("disable-admission-plugins", idle_plugins(release.minor))
+        .set("runtime-config", apis)
+        .set("disable-admission-plugins", idle)
         .set("enable-priority-and-fairness", false)
         .set("max-requests-inflight", 0)
         .set("max-mutating-requests-inflight", 0)
@@ -82,13 +87,11 @@ fn idle_plugins(minor: u64) -> String {
         "CertificateSigning",
         "CertificateSubjectRestriction",
         "LimitRanger",
-        "MutatingAdmissionWebhook",
         "Priority",
         "ResourceQuota",
         "RuntimeClass",
         "ServiceAccount",
         "TaintNodesByCondition",
-        "ValidatingAdmissionWebhook",
     ];
     if minor >= 26 {
         plugins.push("ValidatingAdmissionPolicy");

@@ -9,13 +9,13 @@ pub mod flags;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::api_server::{ApiServer, ApiServerConfig};
+pub use self::api_server::{ApiServer, ApiServerConfig, bind_in};
 use self::flags::{ExtraArgs, GATES};
 use crate::binaries::Binaries;
 use crate::process::{Launcher, Program};
 
 /// A server starts in a second or two, but can take a minute on an overloaded machine.
-const START_TIMEOUT: Duration = Duration::from_secs(300);
+pub const START_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// The means to run them.
 pub struct Runtime {

@@ -1,6 +1,7 @@
 //! The lab's child processes.
 
 mod log_tail;
+mod private_network;
 mod spawner;
 
 use std::fmt;
@@ -18,6 +19,7 @@ use tokio_util::task::TaskTracker;
 use url::Url;
 
 pub use self::log_tail::last_lines;
+pub use self::private_network::PrivateNetwork;
 
 /// How long a program may take to answer a flag such as `--version`.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -28,6 +30,10 @@ pub struct Program {
     pub path: PathBuf,
     pub args: Vec<String>,
     pub env: Vec<(&'static str, String)>,
+    /// Variables that a manifest names. The lab's own win over them.
+    pub manifest_env: Vec<(String, String)>,
+    /// Without one, it runs in this machine's network.
+    pub network: Option<PrivateNetwork>,
 }
 
 impl Program {
@@ -36,6 +42,8 @@ impl Program {
             path: path.into(),
             args,
             env: Vec::new(),
+            manifest_env: Vec::new(),
+            network: None,
         }
     }
 }
@@ -59,6 +67,7 @@ impl Launcher {
             .args(&program.args)
             .current_dir(&self.folder)
             .env_clear()
+            .envs(program.manifest_env.iter().cloned())
             .envs([("HOME", &self.folder), ("TMPDIR", &self.folder)])
             .envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, self.proxy.as_str())))
             // klog's times carry no zone. Many small servers share few cores, where Go's
@@ -68,7 +77,7 @@ impl Launcher {
             .stdin(Stdio::null())
             .stdout(output.try_clone()?)
             .stderr(output);
-        let child = spawner::spawn(command).await;
+        let child = spawner::spawn(command, program.network.clone()).await;
         Ok(Process {
             child: Some(child.with_context(|| format!("cannot run {}", program.path.display()))?),
             log: log.to_owned(),
