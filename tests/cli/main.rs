@@ -32,6 +32,10 @@ fn main() -> std::process::ExitCode {
     if std::env::var_os(runner::AS_TEST_PROGRAM).is_some() {
         return kubetrial::main(runner::suite());
     }
+    if std::env::var_os(controllers::impostor::VARIABLE).is_some() {
+        controllers::impostor::main();
+        return std::process::ExitCode::SUCCESS;
+    }
     let modules = [
         bugs::tests,
         charts::tests,

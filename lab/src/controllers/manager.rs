@@ -57,9 +57,9 @@ impl<'a> Manager<'a> {
 
         let mut program = Program::new(&deployment.executable, vec!["--help".into()]);
         program.network = Some(network.clone());
+        program.manifest_env.clone_from(&deployment.env);
         let help = launcher.output(&program).await?;
         program.args = args(deployment, &help, &certificates);
-        program.manifest_env.clone_from(&deployment.env);
         let path = |path: &Path| path.display().to_string();
         program.env = vec![
             ("KUBECONFIG", path(&site.management.kubeconfig)),
