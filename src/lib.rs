@@ -53,6 +53,10 @@ pub fn built_in() -> Suite {
             "standalone-vms",
             include_str!("../templates/cluster-template-standalone-vms.yaml"),
         )
+        .class_flavor(
+            "clusterclass",
+            include_str!("../templates/cluster-template-clusterclass.yaml"),
+        )
 }
 
 /// Runs `suite` as this process's arguments say. It is the `main` of a test with `harness = false`.

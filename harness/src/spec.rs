@@ -39,6 +39,10 @@ pub enum Need {
     Alone,
     /// Leave to scale or disturb the cluster, which implies [`Need::Alone`].
     Disruption,
+    /// The real Cluster API and CAPZ behind the cluster, not the lab's stand-in for them.
+    ClusterApi,
+    /// A cluster that was made from a ClusterClass.
+    ClusterClass,
 }
 
 impl Spec {
@@ -101,7 +105,8 @@ impl Need {
             Self::DualStack => (topology.families.len() > 1, "both IP families".into()),
             Self::ScaleSet => (has_pool(PoolKind::ScaleSet), "a scale set".into()),
             Self::StandaloneVms => (has_pool(PoolKind::StandaloneVms), "standalone VMs".into()),
-            Self::Feature(_) | Self::Alone | Self::Disruption => return None,
+            Self::ClusterClass => (topology.from_class, "a ClusterClass".into()),
+            Self::Feature(_) | Self::Alone | Self::Disruption | Self::ClusterApi => return None,
         };
         (!met).then_some(words)
     }
@@ -112,6 +117,8 @@ impl Need {
 pub struct Suite {
     pub(crate) specs: Vec<Spec>,
     pub(crate) flavors: Vec<(String, String)>,
+    /// The flavors that get only the specs that need a ClusterClass, unless they are named.
+    pub(crate) class_flavors: Vec<String>,
 }
 
 impl Suite {
@@ -131,10 +138,20 @@ impl Suite {
     #[must_use]
     pub fn flavor(mut self, name: impl Into<String>, template: impl Into<String>) -> Self {
         let (name, template) = (name.into(), template.into());
+        self.class_flavors.retain(|known| *known != name);
         match self.flavors.iter_mut().find(|(known, _)| *known == name) {
             Some(flavor) => flavor.1 = template,
             None => self.flavors.push((name, template)),
         }
         self
+    }
+
+    /// Adds a flavor for the specs that need a ClusterClass. It gets the others only when it is named.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn class_flavor(self, name: &str, template: &str) -> Self {
+        let mut suite = self.flavor(name, template);
+        suite.class_flavors.push(name.to_owned());
+        suite
     }
 }

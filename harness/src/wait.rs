@@ -107,6 +107,12 @@ impl<'a> Waiting<'a> {
         self
     }
 
+    /// Looks again after each pause, whatever it was told to watch.
+    pub fn polling(mut self) -> Self {
+        self.watches.clear();
+        self
+    }
+
     pub fn about(mut self, witness: impl Witness + 'a) -> Self {
         self.witness = Some(Box::new(witness));
         self

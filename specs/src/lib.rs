@@ -2,6 +2,7 @@
 
 mod addresses;
 mod bystanders;
+mod capz;
 mod lifecycle;
 mod nodes;
 mod pools;
@@ -24,6 +25,7 @@ pub fn all() -> Vec<Spec> {
         bystanders::specs,
         nodes::specs,
         pools::specs,
+        capz::specs,
     ]
     .iter()
     .flat_map(|specs| specs())

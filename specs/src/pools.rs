@@ -159,7 +159,7 @@ async fn service_and_spare_node(t: &Trial) -> Result<(Service, String)> {
     Ok((service, spare.name().to_owned()))
 }
 
-fn a_pool(t: &Trial, suits: impl Fn(&Pool) -> bool) -> Result<Pool> {
+pub fn a_pool(t: &Trial, suits: impl Fn(&Pool) -> bool) -> Result<Pool> {
     t.topology()
         .workers()
         .find(|pool| suits(pool))

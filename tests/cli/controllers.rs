@@ -24,7 +24,9 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         flags_that_contradict_are_refused,
         the_stand_in_skips_what_only_capz_does,
     ];
-    let unshare = std::process::Command::new("unshare").args(["-rn", "true"]).output();
+    let unshare = std::process::Command::new("unshare")
+        .args(["-rn", "true"])
+        .output();
     tests.extend(only_if(
         unshare.is_ok_and(|output| output.status.success()),
         tests![a_controller_runs_from_its_components_file_behind_the_lab],
@@ -35,17 +37,35 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
 
 /// A folder for `--controllers`, saved as on Windows, with the definition of the operator apart.
 fn folder() -> TempDir {
-    let folder = tempfile::Builder::new().prefix("my controllers").tempdir().unwrap();
+    let folder = tempfile::Builder::new()
+        .prefix("my controllers")
+        .tempdir()
+        .unwrap();
     let components = include_str!("controllers/components.yaml").replace('\n', "\r\n");
     let write = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
     write("components.yaml", &format!("\u{feff}{components}"));
     write("metadata.yaml", "kind: Metadata\nreleaseSeries: []\n");
-    write("core.yaml", &definition("cluster.x-k8s.io", "Cluster", "clusters"));
+    write(
+        "core.yaml",
+        &definition("cluster.x-k8s.io", "Cluster", "clusters"),
+    );
     let others = [
-        definition("bootstrap.cluster.x-k8s.io", "KubeadmConfig", "kubeadmconfigs"),
-        definition("controlplane.cluster.x-k8s.io", "KubeadmControlPlane", "kubeadmcontrolplanes"),
+        definition(
+            "bootstrap.cluster.x-k8s.io",
+            "KubeadmConfig",
+            "kubeadmconfigs",
+        ),
+        definition(
+            "controlplane.cluster.x-k8s.io",
+            "KubeadmControlPlane",
+            "kubeadmcontrolplanes",
+        ),
         definition(INFRASTRUCTURE, "AzureCluster", "azureclusters"),
-        definition(INFRASTRUCTURE, "AzureClusterIdentity", "azureclusteridentities"),
+        definition(
+            INFRASTRUCTURE,
+            "AzureClusterIdentity",
+            "azureclusteridentities",
+        ),
     ];
     write("others.yml", &others.join("\n---\n"));
     fs::create_dir(folder.path().join("crds")).unwrap();
@@ -78,15 +98,30 @@ fn a_folder_that_lacks_something_is_told_what() {
         let call = kubetrial("run --exact vmss::lb::external --controllers").arg(folder.path());
         call.run().exits(2).says(words);
     };
-    let without = |name: &'static str| move |folder: &Path| fs::remove_file(folder.join(name)).unwrap();
-    refusal(&without(CAPZ), "the Deployment capz-controller-manager needs the executable");
-    refusal(&without("core.yaml"), "defines Cluster; add the core-components.yaml");
+    let without =
+        |name: &'static str| move |folder: &Path| fs::remove_file(folder.join(name)).unwrap();
+    refusal(
+        &without(CAPZ),
+        "the Deployment capz-controller-manager needs the executable",
+    );
+    refusal(
+        &without("core.yaml"),
+        "defines Cluster; add the core-components.yaml",
+    );
     refusal(
         &without("crds/crd_natgateways.network.azure.com.yaml"),
         "needs the definition of network.azure.com/natgateway; copy the folder /crds",
     );
-    let twice = |folder: &Path| drop(fs::copy(folder.join("components.yaml"), folder.join("old.yaml")));
-    refusal(&twice, "old.yaml have the Deployment capz-controller-manager; keep one");
+    let twice = |folder: &Path| {
+        drop(fs::copy(
+            folder.join("components.yaml"),
+            folder.join("old.yaml"),
+        ))
+    };
+    refusal(
+        &twice,
+        "old.yaml have the Deployment capz-controller-manager; keep one",
+    );
     let broken = |folder: &Path| fs::write(folder.join("core.yaml"), "a: b\nc: [\n").unwrap();
     refusal(&broken, "core.yaml:");
 }
@@ -96,26 +131,58 @@ fn flags_that_contradict_are_refused() {
     let folder = shell_words::quote(folder.path().to_str().unwrap());
     for (flags, words) in [
         ("--controllers reel", "takes `standin`, `real` or a folder"),
-        ("--controllers standin --capz mine", "cannot go with --controllers standin"),
-        ("--controllers real --target azure", "--controllers works only in the lab"),
-        ("--controllers real --fault vmss-no-ipv6", "give --capz a build that has it"),
-        (&format!("--controllers {folder} --kubernetes-version 1.21.2"), "older than 1.22"),
+        (
+            "--controllers standin --capz mine",
+            "cannot go with --controllers standin",
+        ),
+        (
+            "--controllers real --target azure",
+            "--controllers works only in the lab",
+        ),
+        (
+            "--controllers real --fault vmss-no-ipv6",
+            "give --capz a build that has it",
+        ),
+        (
+            &format!("--controllers {folder} --kubernetes-version 1.21.2"),
+            "older than 1.22",
+        ),
     ] {
-        kubetrial(&format!("run {flags}")).run().exits(2).says(words);
+        kubetrial(&format!("run {flags}"))
+            .run()
+            .exits(2)
+            .says(words);
     }
 }
 
 fn the_stand_in_skips_what_only_capz_does() {
     let ran = kubetrial("run").env("GINKGO_FOCUS", "capz::|^vmss::nodes::provider_ids");
     let ran = ran.run().exits(0).says("1 passed");
-    for test in ["vmss::capz::roll_machine_pool", "clusterclass::capz::cluster_class"] {
+    for test in [
+        "vmss::capz::roll_machine_pool",
+        "clusterclass::capz::cluster_class",
+    ] {
         let result = ran.test(test);
         assert_eq!(result["status"], "skipped");
-        assert!(result.text("/message").unwrap().contains("--controllers real"), "{result}");
+        assert!(
+            result
+                .text("/message")
+                .unwrap()
+                .contains("--controllers real"),
+            "{result}"
+        );
     }
     let results = ran.results();
-    assert_eq!(results.items("/clusters").len(), 1, "no cluster is made for skipped tests");
-    assert!(results.to_string().contains("Templates met no schema or webhook"));
+    assert_eq!(
+        results.items("/clusters").len(),
+        1,
+        "no cluster is made for skipped tests"
+    );
+    assert!(
+        results
+            .to_string()
+            .contains("Templates met no schema or webhook")
+    );
 }
 
 fn a_controller_runs_from_its_components_file_behind_the_lab() {
@@ -125,16 +192,35 @@ fn a_controller_runs_from_its_components_file_behind_the_lab() {
 
     let seen = kube_get(kubeconfig, &format!("{POD}/log"));
     assert_eq!(seen["interfaces"], json!(["lo"]));
-    assert_ne!(seen["network"], fs::read_link("/proc/self/ns/net").unwrap().to_str().unwrap());
+    assert_ne!(
+        seen["network"],
+        fs::read_link("/proc/self/ns/net")
+            .unwrap()
+            .to_str()
+            .unwrap()
+    );
     assert_eq!(seen["azure"], 401, "the emulator answers in Azure's name");
     assert_eq!(seen["setting"], "from its Secret");
     let args = seen.texts("/args");
-    assert_eq!(args[..2], ["--leader-elect", "--feature-gates=Topology=true,Other=false"]);
+    assert_eq!(
+        args[..2],
+        [
+            "--leader-elect",
+            "--feature-gates=Topology=true,Other=false"
+        ]
+    );
     assert!(args.contains(&"--leader-elect=false"), "{args:?}");
-    assert!(!args.iter().any(|arg| arg.contains("debouncing")), "it has no such flag");
+    assert!(
+        !args.iter().any(|arg| arg.contains("debouncing")),
+        "it has no such flag"
+    );
 
     let operator = kube_get(kubeconfig, "/apis/network.azure.com/v1beta1");
-    let kinds: Vec<&str> = operator.items("/resources").iter().map(JsonExt::name).collect();
+    let kinds: Vec<&str> = operator
+        .items("/resources")
+        .iter()
+        .map(JsonExt::name)
+        .collect();
     assert_eq!(kinds, ["natgateways"]);
 
     let refusal = |group: &str, kind: &str, plural: &str, spec: Value| {
@@ -146,21 +232,40 @@ fn a_controller_runs_from_its_components_file_behind_the_lab() {
     let by_its_webhook = || refusal(INFRASTRUCTURE, "AzureCluster", "azureclusters", json!({}));
     assert!(by_its_webhook().contains(impostor::REFUSAL));
     let managed = json!({"type": "UserAssignedMSI"});
-    let message = refusal(INFRASTRUCTURE, "AzureClusterIdentity", "azureclusteridentities", managed);
-    assert!(message.contains("the lab signs in only service principals"), "{message}");
+    let message = refusal(
+        INFRASTRUCTURE,
+        "AzureClusterIdentity",
+        "azureclusteridentities",
+        managed,
+    );
+    assert!(
+        message.contains("the lab signs in only service principals"),
+        "{message}"
+    );
     let k0s = json!({"controlPlaneRef": {"kind": "K0sControlPlane"}});
     let message = refusal("cluster.x-k8s.io", "Cluster", "clusters", k0s);
-    assert!(message.contains("the lab boots only kubeadm machines"), "{message}");
+    assert!(
+        message.contains("the lab boots only kubeadm machines"),
+        "{message}"
+    );
 
     let value = BASE64_STANDARD.encode("clusters:\n- cluster: {server: 'https://one.invalid'}\n");
     let secret = json!({"metadata": {"name": "one-kubeconfig"}, "data": {"value": value}});
     let stored = create(kubeconfig, "/api/v1/namespaces/default/secrets", &secret).unwrap();
-    let stored = BASE64_STANDARD.decode(stored.text("/data/value").unwrap()).unwrap();
+    let stored = BASE64_STANDARD
+        .decode(stored.text("/data/value").unwrap())
+        .unwrap();
     let stored = String::from_utf8(stored).unwrap();
-    assert!(stored.contains(&lab.exports["KUBETRIAL_HTTP_PROXY"]), "{stored}");
+    assert!(
+        stored.contains(&lab.exports["KUBETRIAL_HTTP_PROXY"]),
+        "{stored}"
+    );
 
     let children = children_of(lab.process().id());
-    let (pid, _) = children.iter().find(|(_, program)| program.ends_with(CAPZ)).unwrap();
+    let (pid, _) = children
+        .iter()
+        .find(|(_, program)| program.ends_with(CAPZ))
+        .unwrap();
     kill_process(Pid::from_raw(*pid as i32).unwrap(), Signal::KILL).unwrap();
     wait_for("the controller to be restarted", || {
         let restarts = kube_get(kubeconfig, POD).number("/status/containerStatuses/0/restartCount");
@@ -172,5 +277,8 @@ fn create(kubeconfig: &str, path: &str, object: &Value) -> Result<Value, String>
     let request = http::Request::post(path).header("content-type", "application/json");
     let request = request.body(object.to_string().into_bytes()).unwrap();
     let post = async { kube_client(kubeconfig).await.request(request).await };
-    Runtime::new().unwrap().block_on(post).map_err(|error| error.to_string())
+    Runtime::new()
+        .unwrap()
+        .block_on(post)
+        .map_err(|error| error.to_string())
 }

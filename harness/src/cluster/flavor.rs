@@ -127,7 +127,7 @@ impl Blueprint {
 
 /// A cluster without a CNI or a cloud provider never gets a Ready node.
 fn missing_addons(documents: &[Value], topology: &Topology) -> Vec<(&'static str, &'static str)> {
-    if topology.managed || topology.from_class {
+    if topology.managed {
         return Vec::new();
     }
     let is_addon = |document: &&Value| {

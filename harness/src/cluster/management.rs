@@ -88,6 +88,13 @@ impl Management {
         })
     }
 
+    /// Whether Cluster API and CAPZ are only imitated there.
+    pub async fn is_stand_in(&self) -> bool {
+        let path = "/api/v1/namespaces/capz-system/pods?labelSelector=kubetrial.io/stand-in";
+        let pods = self.kube.get(path).await.ok().flatten();
+        pods.is_some_and(|pods| !pods.items("/items").is_empty())
+    }
+
     pub fn controllers(&self) -> Vec<Arc<Value>> {
         CONTROLLER_NAMESPACES
             .iter()
@@ -137,6 +144,7 @@ impl Objects {
                 .text("/apiVersion")
         };
         let core = api_version_of("Cluster").unwrap_or_default();
+        let from_class = (documents.iter()).any(|one| one.pointer("/spec/topology").is_some());
         let mut mirrors = Vec::new();
         for name in [
             "Cluster",
@@ -145,8 +153,14 @@ impl Objects {
             "MachinePool",
             "Machine",
         ] {
-            if let Some(api_version) = api_version_of(name).or((name == "Machine").then_some(core))
-            {
+            // Cluster API makes Machines, and from a class all the rest too.
+            let group = if name == "KubeadmControlPlane" {
+                "controlplane."
+            } else {
+                ""
+            };
+            let made = (from_class || name == "Machine").then(|| format!("{group}{core}"));
+            if let Some(api_version) = api_version_of(name).or(made.as_deref()) {
                 let kind = kube.kind(api_version, name).await?;
                 mirrors.push((kind.clone(), Mirror::start(&kube, kind, selection)));
             }
@@ -253,6 +267,23 @@ impl Objects {
         Err(Error::new(unready.join("\n")))
     }
 
+    /// How many machines its pools ask for in all.
+    pub fn machines(&self) -> Result<u32> {
+        let mut wanted = 0;
+        for kind in [
+            PoolKind::ControlPlane,
+            PoolKind::StandaloneVms,
+            PoolKind::ScaleSet,
+        ] {
+            let pools = self.of_kind(object_kind(kind))?;
+            wanted += pools
+                .iter()
+                .filter_map(|pool| pool.number("/spec/replicas"))
+                .sum::<i64>();
+        }
+        Ok(wanted.try_into().unwrap_or_default())
+    }
+
     fn none_has_failed(&self, kind: &str) -> Result {
         self.of_kind(kind)?
             .iter()
@@ -278,6 +309,37 @@ impl Objects {
                 object_kind(kind)
             ))
         })
+    }
+
+    /// The names of the Nodes that a pool's Machines stand for.
+    pub fn nodes_of(&self, pool: &str) -> Result<Vec<String>> {
+        let is_in_pool = |machine: &&Arc<Value>| {
+            let labels = ["deployment-name", "pool-name"].into_iter();
+            let mut labels =
+                labels.map(|label| format!("/metadata/labels/cluster.x-k8s.io~1{label}"));
+            labels.any(|label| machine.is(&label, pool))
+        };
+        let machines = self.of_kind("Machine")?;
+        let nodes = machines.iter().filter(is_in_pool);
+        let nodes = nodes.filter_map(|machine| machine.text("/status/nodeRef/name"));
+        Ok(nodes.map(str::to_owned).collect())
+    }
+
+    /// The object that an `infrastructureRef` means, and its path.
+    pub async fn follow(&self, reference: &Value) -> Result<(Value, String)> {
+        // In v1beta2, a reference names only a group.
+        let group = format!("{}/", reference.text("/apiGroup").unwrap_or_default());
+        let mut known = self.api_versions.iter().map(String::as_str);
+        let api_version = (reference.text("/apiVersion"))
+            .or_else(|| known.find(|version| version.starts_with(&group)));
+        let kind = reference.text("/kind").unwrap_or_default();
+        let lacking = || Error::skip(format!("needs the {kind} {}", reference.name()));
+        let kind = self
+            .kube
+            .kind(api_version.ok_or_else(lacking)?, kind)
+            .await?;
+        let path = kind.path(&self.namespace, reference.name());
+        Ok((self.kube.get(&path).await?.ok_or_else(lacking)?, path))
     }
 
     pub fn kubeconfig(&self) -> Option<String> {

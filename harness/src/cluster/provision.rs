@@ -183,14 +183,13 @@ impl Holding {
             self.apply(&objects, &mut blueprint).await?;
         }
         let workload = self.await_machines(&objects, &blueprint.topology).await?;
-        let topology = match blueprint.topology {
-            // The template shows neither their machines nor the group that holds them.
-            Topology { managed: true, .. }
-            | Topology {
-                from_class: true, ..
-            } => workload.topology(&self.name).await?,
-            topology => topology,
-        };
+        let mut topology = blueprint.topology;
+        // The template shows neither their machines nor the group that holds them.
+        if topology.managed || topology.from_class {
+            let from_class = topology.from_class;
+            topology = workload.topology(&self.name).await?;
+            topology.from_class = from_class;
+        }
         let cluster = self.ready(workload, topology).await?;
         self.check_images(&cluster.workload, template).await?;
         Ok(cluster)
@@ -318,9 +317,8 @@ impl Holding {
                 .until_seen(|| objects.pools_are_ready(kind))
                 .await?;
         }
-        // A class adds at least a worker to its control plane.
         let wanted = if topology.from_class {
-            2
+            objects.machines()?
         } else {
             topology.machines()
         };

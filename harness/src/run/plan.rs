@@ -14,7 +14,7 @@ use crate::cluster::defaults;
 use crate::cluster::flavor::Flavor;
 use crate::error::UsageError;
 use crate::settings::{Settings, TestArgs, Variables};
-use crate::{Spec, Suite};
+use crate::{Need, Spec, Suite};
 
 /// What a run will do.
 pub struct Plan {
@@ -84,9 +84,19 @@ impl Plan {
         for flavor in flavors(&settings, suite, frugal && !names_flavor)? {
             let topology = topology_of(&flavor, &settings.variables)?;
             let shown = topology.as_ref().filter(|topology| !topology.from_class);
-            let fitting = specs
-                .iter()
-                .filter(|spec| shown.is_none_or(|topology| spec.unmet_by(topology).is_none()));
+            let is_named = names_flavor
+                || !settings.clusters.flavors.is_empty()
+                || !settings.clusters.templates.is_empty();
+            let only_for_class = !is_named && suite.class_flavors.contains(&flavor.name);
+            let fits = |spec: &&Spec| {
+                let needs_class = spec.needs.contains(&Need::ClusterClass);
+                let is_met = match shown {
+                    Some(topology) => spec.unmet_by(topology).is_none(),
+                    None => topology.is_some() || !needs_class,
+                };
+                is_met && (needs_class || !only_for_class)
+            };
+            let fitting = specs.iter().filter(fits);
             let mut tests: Vec<Test> = fitting
                 .map(|spec| Test {
                     name: format!("{}::{}", flavor.name, spec.name),

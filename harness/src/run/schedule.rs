@@ -14,6 +14,7 @@ use super::Session;
 use super::attempt::{Cleanup, Outcome, attempt};
 use super::known::{KnownFailure, KnownFailures};
 use super::plan::{Batch, Test};
+use crate::Need;
 use crate::cluster::flavor::Flavor;
 use crate::cluster::{Cluster, Holding};
 
@@ -47,6 +48,15 @@ struct Sitting<'a> {
 
 impl Scheduler {
     pub async fn run(&self, batch: &Batch) {
+        let mut tests = batch.tests.clone();
+        if let Some(reason) = self.why_cluster_api_is_absent(batch).await {
+            for test in tests.extract_if(.., |test| test.spec.needs.contains(&Need::ClusterApi)) {
+                self.end(&test, Status::Skipped, Some(reason.into()), Vec::new());
+            }
+            if tests.is_empty() {
+                return;
+            }
+        }
         let replacements_left = AtomicU32::new(if batch.topology.is_some() {
             self.session.settings.max_replacements
         } else {
@@ -57,8 +67,18 @@ impl Scheduler {
             flavor: &batch.flavor,
             replacements_left,
         }
-        .run(batch.tests.clone())
+        .run(tests)
         .await;
+    }
+
+    async fn why_cluster_api_is_absent(&self, batch: &Batch) -> Option<&'static str> {
+        if batch.topology.is_none() {
+            return Some("needs the management cluster that made this cluster");
+        }
+        let is_stand_in = self.session.management().ok()?.is_stand_in().await;
+        is_stand_in.then_some(
+            "needs the real Cluster API and CAPZ; the lab has them with --controllers real",
+        )
     }
 
     pub fn end(

@@ -21,12 +21,19 @@ pub(super) enum Undo {
     Recreate(Value),
     DeleteResource(ArmId),
     Scale { pool: String, replicas: u32 },
+    Roll { pool: String, release: String },
+    // By its path in the management cluster.
+    DeleteHealthCheck(String),
+    // Security rules of the AzureCluster, by name.
+    CapzRules(Vec<String>),
 }
 
 impl Undo {
     pub fn moves_nodes(&self) -> bool {
-        matches!(self, Self::Scale { .. })
-            || matches!(self, Self::Recreate(object) if object.is("/kind", "Node"))
+        matches!(
+            self,
+            Self::Scale { .. } | Self::Roll { .. } | Self::DeleteHealthCheck(_)
+        ) || matches!(self, Self::Recreate(object) if object.is("/kind", "Node"))
     }
 }
 
@@ -82,6 +89,9 @@ impl Trial {
                 self.step(format!("clean up: scale pool {pool} back to {replicas}"));
                 self.set_replicas(pool, *replicas).await
             }
+            Undo::Roll { pool, release } => self.set_release(pool, release).await,
+            Undo::DeleteHealthCheck(path) => self.objects()?.kube.delete(path).await,
+            Undo::CapzRules(names) => self.replace_capz_rules(names, &[]).await,
         }
     }
 

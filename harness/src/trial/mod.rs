@@ -6,9 +6,12 @@ mod balancing;
 mod leftovers;
 mod nodes;
 mod objects;
+mod outage;
 mod reach;
+mod replacement;
 mod resources;
 mod service;
+mod subnet_rules;
 mod wiring;
 
 use std::collections::BTreeMap;

@@ -177,12 +177,30 @@ impl Trial {
         let (_, path) = objects.pool(kind, name)?;
         objects.kube.merge(&path, &json!({"metadata": {"annotations": {MANAGED_BY: null}}, "spec": {"replicas": replicas}})).await?;
         self.expect_replicas(name, replicas);
-        let (workload, wanted) = (self.workload(), self.topology().machines());
-        let scaled = || {
+        let shown = || {
+            let asked = objects.pool(kind, name)?.0.number("/spec/replicas");
             ensure!(
-                objects.pool(kind, name)?.0.number("/spec/replicas") == Some(replicas.into()),
+                asked == Some(replicas.into()),
                 "the change has not shown yet"
             );
+            Ok(())
+        };
+        let what = format!("pool {name} to have {replicas} Ready Nodes");
+        self.await_pool(name, since, what, shown).await
+    }
+
+    /// Waits until a change to a pool is `done`, and the cluster has the Ready Nodes that it should.
+    pub(super) async fn await_pool(
+        &self,
+        name: &str,
+        since: Instant,
+        what: String,
+        done: impl Fn() -> Result,
+    ) -> Result {
+        let (objects, kind) = (self.objects()?, self.pool(name)?.kind);
+        let (workload, wanted) = (self.workload(), self.topology().machines());
+        let scaled = || {
+            done()?;
             objects.pools_are_ready(kind)?;
             // Nodes that the spec deleted come back only in cleanup.
             let deleted = self
@@ -201,17 +219,12 @@ impl Trial {
             );
             Ok(())
         };
-        let wait = if kind == PoolKind::StandaloneVms {
-            Wait::WorkerNodes
-        } else {
-            Wait::MachinePoolNodes
+        let wait = match kind {
+            PoolKind::ControlPlane => Wait::ControlPlane,
+            PoolKind::StandaloneVms => Wait::WorkerNodes,
+            _ => Wait::MachinePoolNodes,
         };
-        let waiting = objects.waiting(
-            &self.0.timeouts,
-            wait,
-            format!("pool {name} to have {replicas} Ready Nodes"),
-            Some(since),
-        );
+        let waiting = objects.waiting(&self.0.timeouts, wait, what, Some(since));
         waiting.watching(&workload.nodes).until_seen(scaled).await
     }
 
@@ -226,7 +239,7 @@ impl Trial {
             .for_each(|pool| pool.replicas = replicas);
     }
 
-    fn pool(&self, name: &str) -> Result<Pool> {
+    pub(super) fn pool(&self, name: &str) -> Result<Pool> {
         let pools = self.topology().pools;
         let names = || {
             pools
@@ -242,7 +255,7 @@ impl Trial {
             .ok_or_else(|| Error::new(format!("there is no pool {name}, only {}", names())))
     }
 
-    fn objects(&self) -> Result<&Objects> {
+    pub(super) fn objects(&self) -> Result<&Objects> {
         self.0
             .cluster
             .objects

@@ -41,15 +41,15 @@ const UNROUTABLE: [&str; 13] = [
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Sender {
+pub(super) enum Sender {
     Job,
     Runner,
 }
 
 /// One request to make.
-struct Request {
-    sender: Sender,
-    packet: Packet,
+pub(super) struct Request {
+    pub sender: Sender,
+    pub packet: Packet,
     backend: String,
 }
 
@@ -133,7 +133,7 @@ impl Trial {
         try_join_all(sending).await.map(drop)
     }
 
-    async fn requests_to(&self, service: &Service) -> Result<Vec<Request>> {
+    pub(super) async fn requests_to(&self, service: &Service) -> Result<Vec<Request>> {
         let live = self.live_service(&service.name).await?;
         let addresses = ingress_of(&live);
         ensure!(
@@ -218,7 +218,7 @@ impl Trial {
     }
 
     /// The outer error is a failure to make the request at all; the inner one is how it went wrong.
-    async fn send(&self, request: &Request) -> Result<Result<(), String>> {
+    pub(super) async fn send(&self, request: &Request) -> Result<Result<(), String>> {
         let answer = match request.sender {
             Sender::Job => self
                 .send_from_job(&request.packet)

@@ -75,14 +75,18 @@ impl Admission {
         let answer = move |Json(asked): Json<Value>| async move { Json(review(&asked, &proxy)) };
         let service = TowerToHyperService::new(Router::new().route("/", post(answer)));
         let stream = TokioIo::new(tls.accept(stream).await?);
-        Ok(http1::Builder::new().serve_connection(stream, service).await?)
+        Ok(http1::Builder::new()
+            .serve_connection(stream, service)
+            .await?)
     }
 }
 
 fn review(asked: &Value, proxy: &Url) -> Value {
     let object = &asked["request"]["object"];
     let mut response = match (lack(object), with_proxy(object, proxy)) {
-        (Some(message), _) => json!({"allowed": false, "status": {"code": 403, "message": message}}),
+        (Some(message), _) => {
+            json!({"allowed": false, "status": {"code": 403, "message": message}})
+        }
         (None, Ok(kubeconfig)) => {
             let patch = json!([{"op": "replace", "path": "/data/value", "value": kubeconfig}]);
             let patch = BASE64_STANDARD.encode(patch.to_string());

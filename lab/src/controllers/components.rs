@@ -166,7 +166,8 @@ impl Deployment {
             .with_context(|| format!("the Deployment {name} has no container"))?;
         let own_build = files.capz.as_ref().filter(|_| name == CAPZ);
         let executable = own_build.cloned().unwrap_or_else(|| folder.join(name));
-        let runs = |file: std::fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
+        let runs =
+            |file: std::fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
         ensure!(
             executable.metadata().is_ok_and(runs),
             "the Deployment {name} needs the executable {}",
@@ -199,7 +200,11 @@ impl Deployment {
     /// The number of a container's port that is given by number or by name.
     pub fn port(&self, port: &Value) -> Option<u16> {
         let mut ports = self.container.items("/ports").iter();
-        let named = || ports.find(|known| known["name"] == *port)?.number("/containerPort");
+        let named = || {
+            ports
+                .find(|known| known["name"] == *port)?
+                .number("/containerPort")
+        };
         port.as_i64().or_else(named)?.try_into().ok()
     }
 
@@ -236,5 +241,9 @@ fn variables_of(container: &Value, objects: &[&Value]) -> Vec<(String, String)> 
         let value = value.or_else(|| from_secret(variable.pointer("/valueFrom/secretKeyRef")?))?;
         Some((variable.name().to_owned(), value))
     };
-    container.items("/env").iter().filter_map(variable).collect()
+    container
+        .items("/env")
+        .iter()
+        .filter_map(variable)
+        .collect()
 }

@@ -54,7 +54,10 @@ async fn established(client: &Client, definitions: &[Value]) -> anyhow::Result<(
                 tokio::time::sleep(std::time::Duration::from_millis(100)).await;
             }
         };
-        if tokio::time::timeout(crate::control_plane::START_TIMEOUT, look).await.is_err() {
+        if tokio::time::timeout(crate::control_plane::START_TIMEOUT, look)
+            .await
+            .is_err()
+        {
             let conditions = &api.get(name).await?.data["status"]["conditions"];
             anyhow::bail!("the definition {name} is not served: {conditions}");
         }
@@ -95,7 +98,9 @@ fn drop_descriptions(schema: &mut Value) {
     keywords.shift_remove("description");
     for (keyword, value) in keywords {
         match (keyword.as_str(), value) {
-            ("properties", Value::Object(fields)) => fields.values_mut().for_each(drop_descriptions),
+            ("properties", Value::Object(fields)) => {
+                fields.values_mut().for_each(drop_descriptions)
+            }
             ("items" | "additionalProperties", inner) => drop_descriptions(inner),
             _ => {}
         }
@@ -108,13 +113,19 @@ fn served_part_of(configuration: &Value, definitions: &[Value], webhooks: &Webho
         let lists = |list, pointer| {
             let is_it = |entry: &str| entry == "*" || definition.is(pointer, entry);
             let entries = rule.texts(list).into_iter();
-            entries.filter_map(|entry| entry.split('/').next()).any(is_it)
+            entries
+                .filter_map(|entry| entry.split('/').next())
+                .any(is_it)
         };
         lists("/apiGroups", "/spec/group") && lists("/resources", "/spec/names/plural")
     };
     let applies = |webhook: &&Value| {
         let mut rules = webhook.items("/rules").iter();
-        rules.any(|rule| definitions.iter().any(|definition| covers(rule, definition)))
+        rules.any(|rule| {
+            definitions
+                .iter()
+                .any(|definition| covers(rule, definition))
+        })
     };
     let applying = configuration.items("/webhooks").iter().filter(applies);
     let mut kept: Vec<Value> = applying.cloned().collect();

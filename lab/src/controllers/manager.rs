@@ -143,7 +143,9 @@ impl<'a> Manager<'a> {
 fn args(deployment: &Deployment, help: &str, certificates: &Path) -> Vec<String> {
     let certificates = certificates.display().to_string();
     let has = |flag: &str| (help.split_whitespace()).any(|word| name_of(word) == Some(flag));
-    let flags = FLAGS.into_iter().chain([("webhook-cert-dir", &*certificates)]);
+    let flags = FLAGS
+        .into_iter()
+        .chain([("webhook-cert-dir", &*certificates)]);
     let ours: Vec<_> = flags.filter(|(flag, _)| has(flag)).collect();
     // Of a flag that is given twice, the later counts.
     let theirs = deployment.args().into_iter().map(str::to_owned);

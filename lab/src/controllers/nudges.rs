@@ -45,7 +45,11 @@ pub async fn give(client: Client) -> anyhow::Result<()> {
     for (group, kind) in OPERATOR_KINDS.into_iter().chain(POLLED_KINDS).chain(owner) {
         // An old CAPZ has no operator.
         let group = discovery::group(&client, group).await.ok();
-        kinds.extend(group.and_then(|group| stored_as(&group, kind)).map(|found| (kind, found)));
+        kinds.extend(
+            group
+                .and_then(|group| stored_as(&group, kind))
+                .map(|found| (kind, found)),
+        );
     }
     let watched = kinds.values().filter(|kind| kind.kind != "AzureCluster");
     let mut changes = select_all(watched.map(|kind| changes_of(&client, kind)));
@@ -69,7 +73,11 @@ pub async fn give(client: Client) -> anyhow::Result<()> {
         };
         for (kind, namespace, name) in due {
             if let Some(kind) = kinds.get(kind.as_str()) {
-                nudge(Api::namespaced_with(client.clone(), &namespace, kind), &name).await;
+                nudge(
+                    Api::namespaced_with(client.clone(), &namespace, kind),
+                    &name,
+                )
+                .await;
             }
         }
     }
@@ -86,7 +94,10 @@ fn stored_as(group: &ApiGroup, kind: &str) -> Option<ApiResource> {
 
 /// Each object as it changes, and whether it is gone.
 fn changes_of(client: &Client, kind: &ApiResource) -> BoxStream<'static, (Key, Value, bool)> {
-    let (api, kind) = (Api::<DynamicObject>::all_with(client.clone(), kind), kind.kind.clone());
+    let (api, kind) = (
+        Api::<DynamicObject>::all_with(client.clone(), kind),
+        kind.kind.clone(),
+    );
     let events = watcher::watcher(api, Default::default()).default_backoff();
     let change = move |event| {
         let (object, gone): (DynamicObject, _) = match event {
@@ -105,7 +116,11 @@ fn azure_cluster_of((kind, namespace, _): &Key, object: &Value) -> Option<Key> {
     OPERATOR_KINDS.iter().find(|(_, known)| known == kind)?;
     let mut owners = object.items("/metadata/ownerReferences").iter();
     let owner = owners.find(|owner| owner.is("/kind", "AzureCluster"))?;
-    Some(("AzureCluster".into(), namespace.clone(), owner.name().into()))
+    Some((
+        "AzureCluster".into(),
+        namespace.clone(),
+        owner.name().into(),
+    ))
 }
 
 fn is_waiting(kind: &str, object: &Value) -> bool {
@@ -115,7 +130,10 @@ fn is_waiting(kind: &str, object: &Value) -> bool {
         "AzureMachinePoolMachine" => deleting || !object.flag("/status/ready"),
         "KubeadmConfig" => !deleting && object.text("/status/dataSecretName").is_none(),
         "KubeadmControlPlane" => {
-            deleting || ["ScalingUp", "ScalingDown"].iter().any(|it| has_condition(object, it))
+            deleting
+                || ["ScalingUp", "ScalingDown"]
+                    .iter()
+                    .any(|it| has_condition(object, it))
         }
         _ => false,
     }

@@ -27,7 +27,9 @@ pub fn add_those_of(
     definitions: &mut Vec<Value>,
 ) -> anyhow::Result<()> {
     let args = deployment.args();
-    let patterns = args.iter().filter_map(|arg| arg.strip_prefix("--crd-pattern="));
+    let patterns = args
+        .iter()
+        .filter_map(|arg| arg.strip_prefix("--crd-pattern="));
     let mut patterns: Vec<String> = (patterns.flat_map(|list| list.split(';')))
         .map(str::to_lowercase)
         .filter(|pattern| !AKS_GROUPS.iter().any(|group| pattern.starts_with(group)))
@@ -52,7 +54,9 @@ pub fn add_those_of(
     };
     for path in files.iter().filter(wanted) {
         let definition: Value = yaml::parse(&path.display().to_string(), &text::read(path)?)?;
-        let is_new = !definitions.iter().any(|known| known.name() == definition.name());
+        let is_new = !definitions
+            .iter()
+            .any(|known| known.name() == definition.name());
         if is_new && patterns.iter().any(|pattern| matches(pattern, &definition)) {
             definitions.push(definition);
         }

@@ -40,12 +40,14 @@ impl Webhooks {
             let services = manager.deployment.services.iter();
             services.map(move |service| (manager, service))
         });
-        let routes = services.zip(FIRST_PORT + 1..).map(|((manager, service), port)| Route {
-            port,
-            service: (service.name.clone(), service.port),
-            network: manager.network.clone(),
-            target: service.target,
-        });
+        let routes = services
+            .zip(FIRST_PORT + 1..)
+            .map(|((manager, service), port)| Route {
+                port,
+                service: (service.name.clone(), service.port),
+                network: manager.network.clone(),
+                target: service.target,
+            });
         let routes = Arc::new(routes.collect::<Vec<_>>());
         let (admission, known) = (Admission::new(site)?, routes.clone());
         let answer = move |request| connect(request, known, admission);

@@ -28,7 +28,9 @@ pub async fn main() {
         return println!("  --leader-elect\n  -webhook-cert-dir string");
     }
     let devices = fs::read_to_string("/proc/net/dev").unwrap();
-    let names = devices.lines().filter_map(|line| Some(line.split_once(':')?.0.trim()));
+    let names = devices
+        .lines()
+        .filter_map(|line| Some(line.split_once(':')?.0.trim()));
     let seen = json!({
         "args": args,
         "setting": env::var(VARIABLE).unwrap(),
@@ -38,7 +40,9 @@ pub async fn main() {
     });
     println!("{seen}");
 
-    let folder = args.iter().find_map(|arg| arg.strip_prefix("--webhook-cert-dir="));
+    let folder = args
+        .iter()
+        .find_map(|arg| arg.strip_prefix("--webhook-cert-dir="));
     let tls = acceptor(Path::new(folder.unwrap()));
     let listener = TcpListener::bind("127.0.0.1:9443").await.unwrap();
     loop {
@@ -67,11 +71,16 @@ async fn status_from_the_proxy() -> u16 {
 fn acceptor(folder: &Path) -> TlsAcceptor {
     let chain = vec![CertificateDer::from_pem_file(folder.join("tls.crt")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(folder.join("tls.key")).unwrap();
-    let config = rustls::ServerConfig::builder().with_no_client_auth();
+    let crypto = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let config =
+        rustls::ServerConfig::builder_with_provider(crypto).with_safe_default_protocol_versions();
+    let config = config.unwrap().with_no_client_auth();
     Arc::new(config.with_single_cert(chain, key).unwrap()).into()
 }
 
-async fn refuse(request: http::Request<Incoming>) -> Result<http::Response<Full<Bytes>>, Infallible> {
+async fn refuse(
+    request: http::Request<Incoming>,
+) -> Result<http::Response<Full<Bytes>>, Infallible> {
     assert_eq!(request.uri().path(), "/validate");
     let body = request.into_body().collect().await.unwrap().to_bytes();
     let mut review: Value = serde_json::from_slice(&body).unwrap();

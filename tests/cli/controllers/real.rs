@@ -105,8 +105,12 @@ fn capz_specs_pass_on_standalone_vms_and_a_class() {
 }
 
 fn the_azure_target_passes_with_its_own_waits() {
-    let mut lab = Lab::up(&format!("--controllers '{}'", folder(CONTROLLERS).display()));
-    lab.exports.retain(|name, _| !name.starts_with("KUBETRIAL_WAIT_"));
+    let mut lab = Lab::up(&format!(
+        "--controllers '{}'",
+        folder(CONTROLLERS).display()
+    ));
+    lab.exports
+        .retain(|name, _| !name.starts_with("KUBETRIAL_WAIT_"));
     let ran = kubetrial("run --target azure").against(&lab).run().exits(0);
     passed(&ran, &["vmss::lb::external", "vmss::lb::internal"]);
     assert_eq!(lab.groups(), [""; 0]);
@@ -118,12 +122,18 @@ fn a_misspelt_field_or_value_is_refused_by_name() {
     let policy = format!("{pool}  strategy: {{rollingUpdate: {{deletePolicy: Oldst}}}}\n");
     assert!(vmss.contains(pool));
     let ran = run("--template size.yaml --template policy.yaml nodes::provider_ids")
-        .file("size.yaml", vmss.replace("diskSizeGB: 30", "diskSizeGb: 30"))
+        .file(
+            "size.yaml",
+            vmss.replace("diskSizeGB: 30", "diskSizeGb: 30"),
+        )
         .file("policy.yaml", vmss.replace(pool, &policy));
     let ran = ran.run().exits(101);
     for (flavor, field) in [("size", "diskSizeGb"), ("policy", "deletePolicy")] {
         let result = ran.test(&format!("{flavor}::nodes::provider_ids"));
-        assert!(result.text("/message").unwrap().contains(field), "{result:#}");
+        assert!(
+            result.text("/message").unwrap().contains(field),
+            "{result:#}"
+        );
     }
 }
 
@@ -140,13 +150,25 @@ fn is_red(build: &str, test: &str, finding: &str) {
 }
 
 fn capz_without_ipv6_is_red() {
-    is_red("no-ipv6", "vmss-dual-stack::nodes::address_families", "node-address-family");
+    is_red(
+        "no-ipv6",
+        "vmss-dual-stack::nodes::address_families",
+        "node-address-family",
+    );
 }
 
 fn capz_that_overprovisions_is_red() {
-    is_red("overprovision", "windows-pool::nodes::match_instances", "nodes-without-instances");
+    is_red(
+        "overprovision",
+        "windows-pool::nodes::match_instances",
+        "nodes-without-instances",
+    );
 }
 
 fn capz_that_rewrites_a_windows_scale_set_is_red() {
-    is_red("patch-loop", "windows-pool::pools::settle", "scale-set-patch-loop");
+    is_red(
+        "patch-loop",
+        "windows-pool::pools::settle",
+        "scale-set-patch-loop",
+    );
 }
