@@ -33,7 +33,8 @@ use crate::context::Context;
 use crate::control_plane::controllers::{Component, Setup};
 use crate::control_plane::{ApiServer, ApiServerConfig};
 use crate::kubelet::Kubelet;
-use crate::machines::ClusterConfiguration;
+use crate::machines::{ClusterConfiguration, kubernetes_in};
+use crate::management::Notices;
 use crate::network::Site;
 use crate::tasks::Tasks;
 use crate::{cloud_config, kube_api, scratch};
@@ -49,6 +50,7 @@ pub struct Cluster {
     /// Where its API server really listens.
     pub address: SocketAddr,
     release: Version,
+    notices: Notices,
     site: Arc<Site>,
     kubelet: Arc<Kubelet>,
     static_pods: StaticPods,
@@ -71,12 +73,8 @@ impl Cluster {
         let power = Arc::new(tasks.stop.clone().drop_guard());
         let runtime = &lab.runtime;
         let release = runtime.binaries.release.clone();
-        if version::parse(&config.kubernetes_version).as_ref() != Some(&release) {
-            let wanted = &config.kubernetes_version;
-            lab.notices.extend([format!(
-                "the template asks for Kubernetes {wanted}; the lab runs v{release}"
-            )]);
-        }
+        lab.notices
+            .extend(other_release(&config.kubernetes_version, &release));
         for (component, flags) in [
             ("kube-apiserver", &mut config.api_server),
             ("kube-controller-manager", &mut config.controller_manager),
@@ -131,6 +129,7 @@ impl Cluster {
                 .await?,
             power: Arc::downgrade(&power),
             release,
+            notices: lab.notices.clone(),
             site,
             kubelet,
             tasks,
@@ -157,11 +156,14 @@ impl Cluster {
         let name = &member.host.name;
         (self.site.groups.lock()).insert(member.machine.group.to_lowercase());
         self.kubelet.add(member.host.clone());
+        let kubelet = self.release_of(member).await;
         // They come first, so that whoever sees the Node finds them.
         if member.registration.control_plane {
+            self.notices
+                .extend(other_release(&format!("v{kubelet}"), &self.release));
             self.static_pods.add(member).await?;
         }
-        let node = kube_api::create(&self.nodes(), member.node(&self.release)).await?;
+        let node = kube_api::create(&self.nodes(), member.node(&self.release, &kubelet)).await?;
         if member.registration.control_plane {
             self.static_pods.tie_to(&member.host, &node).await;
         }
@@ -209,6 +211,15 @@ impl Cluster {
         self.node_without_vm.get_or_init(add).await;
     }
 
+    async fn release_of(&self, member: &Member) -> Version {
+        match kubernetes_in(&member.machine.image) {
+            Some(release) => release,
+            None => {
+                (kubeadm_config::release(&self.site.client).await).unwrap_or(self.release.clone())
+            }
+        }
+    }
+
     async fn heartbeat(&self, name: &str) {
         let Some(node) = self.site.nodes.get(&ObjectRef::new(name)) else {
             return;
@@ -236,6 +247,13 @@ impl Cluster {
     fn leases(&self) -> Api<Lease> {
         Api::namespaced(self.site.client.clone(), "kube-node-lease")
     }
+}
+
+/// A notice, unless `wanted` is the lab's release.
+fn other_release(wanted: &str, release: &Version) -> Option<String> {
+    (version::parse(wanted).as_ref() != Some(release)).then(|| {
+        format!("a control-plane machine asks for Kubernetes {wanted}; the lab's real processes stay v{release}")
+    })
 }
 
 /// Writes their files. Also returns the settings that the provider gets.

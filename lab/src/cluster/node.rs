@@ -75,7 +75,8 @@ impl Member {
         Self::new(machine, registration, String::new(), off)
     }
 
-    pub fn node(&self, release: &Version) -> Value {
+    /// Its roles are spelt as the control plane's `release` spells them.
+    pub fn node(&self, release: &Version, kubelet: &Version) -> Value {
         let Self { machine, host, .. } = self;
         let internal =
             (host.addresses.iter()).map(|ip| json!({"type": "InternalIP", "address": ip}));
@@ -99,8 +100,8 @@ impl Member {
                     "osImage": image,
                     "kernelVersion": kernel,
                     "containerRuntimeVersion": "simulated://1",
-                    "kubeletVersion": format!("v{release}"),
-                    "kubeProxyVersion": format!("v{release}"),
+                    "kubeletVersion": format!("v{kubelet}"),
+                    "kubeProxyVersion": format!("v{kubelet}"),
                     "machineID": machine.vm_id.replace('-', ""),
                     "systemUUID": machine.vm_id,
                     "bootID": machine.vm_id,

@@ -1,7 +1,10 @@
 //! What a machine's customData tells it to become.
 
+use std::io::read_to_string;
+
 use anyhow::{Context as _, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::read::GzDecoder;
 use ipnet::IpNet;
 use kubetrial_model::json::JsonExt;
 use kubetrial_model::yaml;
@@ -12,6 +15,8 @@ use crate::control_plane::flags::ExtraArgs;
 use crate::pki::Authority;
 
 const API_PORT: u16 = 6443;
+/// Flags that add up when they are repeated.
+const LISTS: [&str; 3] = ["feature-gates", "node-labels", "register-with-taints"];
 
 pub struct Bootstrap {
     /// The `host:port` of the cluster's API server.
@@ -61,10 +66,13 @@ fn subnets(list: &str) -> anyhow::Result<Vec<IpNet>> {
 impl Bootstrap {
     pub fn parse(custom_data: &str) -> anyhow::Result<Self> {
         let files = Files(yaml::parse("customData", custom_data)?);
+        if files.0.get("ignition").is_some() {
+            bail!("the lab boots only from cloud-config, and this is Ignition");
+        }
         if let Some(join) = files.get("/run/kubeadm/kubeadm-join-config.yaml")? {
             let join = document(&join, "JoinConfiguration")?;
             return Ok(Self {
-                endpoint: required(&join, "/discovery/bootstrapToken/apiServerEndpoint")?,
+                endpoint: endpoint(&join, "/discovery/bootstrapToken/apiServerEndpoint")?,
                 registration: registration(&join, join.get("controlPlane").is_some()),
                 cluster: None,
             });
@@ -78,7 +86,7 @@ impl Bootstrap {
         };
         let azure_json = files.require("/etc/kubernetes/azure.json")?;
         Ok(Self {
-            endpoint: required(&cluster, "/controlPlaneEndpoint")?,
+            endpoint: endpoint(&cluster, "/controlPlaneEndpoint")?,
             registration: registration(&document(&kubeadm, "InitConfiguration")?, true),
             cluster: Some(ClusterConfiguration {
                 name: required(&cluster, "/clusterName")?,
@@ -110,12 +118,11 @@ impl Files {
             return Ok(None);
         };
         let content = file.text("/content").unwrap_or_default();
+        let decoded = || BASE64_STANDARD.decode(content.split_whitespace().collect::<String>());
         match file.text("/encoding") {
             None => Ok(Some(content.to_owned())),
-            Some("base64") => {
-                let packed: String = content.split_whitespace().collect();
-                Ok(Some(String::from_utf8(BASE64_STANDARD.decode(packed)?)?))
-            }
+            Some("base64") => Ok(Some(String::from_utf8(decoded()?)?)),
+            Some("gzip+base64") => Ok(Some(read_to_string(GzDecoder::new(&*decoded()?))?)),
             Some(other) => bail!("the lab cannot read {path} in the encoding {other}"),
         }
     }
@@ -135,6 +142,16 @@ fn document(text: &str, kind: &str) -> anyhow::Result<Value> {
 fn required(document: &Value, pointer: &str) -> anyhow::Result<String> {
     let text = document.text(pointer).map(str::to_owned);
     text.with_context(|| format!("kubeadm's configuration has no {pointer}"))
+}
+
+/// In one spelling, since machines find their cluster by it.
+fn endpoint(document: &Value, pointer: &str) -> anyhow::Result<String> {
+    let given = required(document, pointer)?.to_lowercase();
+    let port = given.rsplit_once(':').map(|(_, port)| port.parse::<u16>());
+    Ok(match port {
+        Some(Ok(_)) => given,
+        _ => format!("{given}:{API_PORT}"),
+    })
 }
 
 fn registration(document: &Value, control_plane: bool) -> Registration {
@@ -160,12 +177,23 @@ fn extra_args(document: &Value, pointer: &str) -> ExtraArgs {
         Value::Null => String::new(),
         other => other.to_string(),
     };
-    match document.pointer(pointer) {
-        Some(Value::Object(map)) => (map.iter())
+    if let Some(Value::Object(map)) = document.pointer(pointer) {
+        return map
+            .iter()
             .map(|(name, value)| (name.clone(), text(value)))
-            .collect(),
-        _ => (document.items(pointer).iter())
-            .map(|arg| (arg.name().to_owned(), text(&arg["value"])))
-            .collect(),
+            .collect();
     }
+    let mut args = ExtraArgs::new();
+    for arg in document.items(pointer) {
+        let value = match args.get(arg.name()).filter(|_| LISTS.contains(&arg.name())) {
+            Some(before) => format!("{before},{}", text(&arg["value"])),
+            None => text(&arg["value"]),
+        };
+        args.insert(arg.name().to_owned(), value);
+    }
+    args
 }
+
+#[cfg(test)]
+#[path = "custom_data_tests.rs"]
+mod tests;

@@ -2,6 +2,8 @@
 
 mod console;
 mod custom_data;
+mod image;
+mod waiting_room;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,7 +13,10 @@ use kubetrial_arm_emulator::Machine;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use self::console::Console;
 pub use self::custom_data::{Bootstrap, ClusterConfiguration, Registration};
+pub use self::image::kubernetes_in;
+use self::waiting_room::WaitingRoom;
 use crate::Fault;
 use crate::cluster::{Cluster, Member, Power};
 use crate::context::Context;
@@ -74,11 +79,15 @@ impl Hypervisor {
             return Ok(());
         }
         let bootstrap = Bootstrap::parse(&machine.custom_data);
-        let console = console::boot(&machine, bootstrap.as_ref().ok());
+        let console = Console::new(&machine, bootstrap.as_ref().ok());
         let mut bootstrap = match bootstrap {
             Ok(bootstrap) => bootstrap,
             Err(error) => {
-                self.report(&machine, &console, Err(format!("{error:#}")));
+                self.report(
+                    &machine,
+                    &console,
+                    Err(format!("The lab cannot boot this machine: {error:#}")),
+                );
                 return Ok(());
             }
         };
@@ -91,7 +100,7 @@ impl Hypervisor {
         let member = Member::new(
             machine,
             bootstrap.registration,
-            console::finished(&console, &Ok(())),
+            console.text(&Ok(())),
             off.clone(),
         );
         let endpoint = &bootstrap.endpoint;
@@ -125,6 +134,7 @@ impl Hypervisor {
         endpoint: &str,
         config: &mut ClusterConfiguration,
     ) -> anyhow::Result<(Arc<Cluster>, Power)> {
+        let waiting_room = WaitingRoom::open(endpoint, &self.tunnels).await?;
         let (cluster, power) = Cluster::start(&self.lab, endpoint, config, &self.tasks).await?;
         self.tunnels.open(endpoint, cluster.address);
         self.clusters.send_modify(|clusters| {
@@ -132,12 +142,13 @@ impl Hypervisor {
         });
         let (hypervisor, listed) = (self.clone(), cluster.clone());
         self.tasks.spawn("the hypervisor", async move {
-            listed.stopped().cancelled().await;
+            let admit = waiting_room.admit(listed.address);
+            let admitted = listed.stopped().run_until_cancelled(admit).await;
             hypervisor.tunnels.close(listed.address);
             hypervisor.clusters.send_modify(|clusters| {
                 clusters.retain(|_, other| !Arc::ptr_eq(other, &listed));
             });
-            Ok(())
+            admitted.unwrap_or(Ok(()))
         });
         Ok((cluster, power))
     }
@@ -151,12 +162,13 @@ impl Hypervisor {
     }
 
     /// Registers the machine's Node, and keeps it alive until the machine stops.
-    async fn join(&self, cluster: &Arc<Cluster>, member: Member, console: &str) {
+    async fn join(&self, cluster: &Arc<Cluster>, member: Member, console: &Console) {
         if self.lab.faults.contains(&Fault::NodeWithoutVm) {
             cluster.add_node_without_vm(&member).await;
         }
         let registered = cluster.register(&member).await;
-        let outcome = registered.map_err(|error| format!("cannot register the node: {error:#}"));
+        let outcome =
+            registered.map_err(|error| format!("The lab cannot register this node: {error:#}"));
         let joined = outcome.is_ok();
         self.report(&member.machine, console, outcome);
         if joined {
@@ -164,8 +176,8 @@ impl Hypervisor {
         }
     }
 
-    fn report(&self, machine: &Machine, boot: &str, outcome: Result<(), String>) {
-        let console = console::finished(boot, &outcome);
+    fn report(&self, machine: &Machine, console: &Console, outcome: Result<(), String>) {
+        let console = console.text(&outcome);
         self.lab
             .emulator
             .report_boot(&machine.id, &console, outcome);

@@ -67,6 +67,17 @@ impl Arm {
         Ok(list.items("/value").to_vec())
     }
 
+    /// The serial console of the group's machine at `path`.
+    pub async fn boot_log(&self, path: &str) -> Result<String> {
+        let id = format!(
+            "{}/providers/{path}/retrieveBootDiagnosticsData",
+            self.group
+        );
+        let links = self.send(reqwest::Method::POST, &id, None).await?;
+        let url = links.text("/serialConsoleLogBlobUri").context("no log")?;
+        Ok(self.http.get(url).send().await?.text().await?)
+    }
+
     pub async fn delete(&self, id: &str) -> Result<()> {
         self.send(reqwest::Method::DELETE, id, None).await.map(drop)
     }

@@ -21,6 +21,7 @@ const COMPONENTS: [&str; 4] = [
     "kube-controller-manager",
     "kube-scheduler",
 ];
+pub const CONTROL_PLANE: &str = "/apis/controlplane.cluster.x-k8s.io/v1beta1/namespaces/sample/kubeadmcontrolplanes/sample-control-plane";
 const ENSURING: &str = "Ensuring load balancer for service default/";
 
 pub async fn run(options: Options) -> Result<()> {
@@ -30,8 +31,9 @@ pub async fn run(options: Options) -> Result<()> {
 
 async fn life(cluster: &Cluster) -> Result<()> {
     let workload = &cluster.workload;
-    workload.ready_nodes(3).await?;
+    holds_early_clients(cluster).await?;
     has_kubeadms_config_map(cluster).await?;
+    workload.ready_nodes(3).await?;
     let mut nodes = Vec::new();
     for _ in 0..3 {
         nodes.push(add_machine(cluster, &nodes).await?);
@@ -82,6 +84,20 @@ async fn life(cluster: &Cluster) -> Result<()> {
     .await
 }
 
+/// Once the API server's process exists, a single try is enough.
+async fn holds_early_clients(cluster: &Cluster) -> Result<()> {
+    let folder = processes::folder_of(&cluster.environment)?;
+    eventually(|| async {
+        ensure!(
+            processes::running_in(&folder).len() > 2,
+            "no machine has booted"
+        );
+        Ok(())
+    })
+    .await?;
+    cluster.workload.get("/version").await.map(drop)
+}
+
 async fn has_kubeadms_config_map(cluster: &Cluster) -> Result<()> {
     let path = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
     let map = cluster.workload.get(path).await?;
@@ -101,11 +117,11 @@ async fn has_kubeadms_config_map(cluster: &Cluster) -> Result<()> {
 
 /// Asks for one control-plane machine more than there have been, and returns its Node.
 pub async fn add_machine(cluster: &Cluster, known: &[Value]) -> Result<Value> {
-    let path = format!(
-        "/apis/controlplane.cluster.x-k8s.io/v1beta1/namespaces/{NAME}/kubeadmcontrolplanes/{NAME}-control-plane"
-    );
     let patch = json!({"spec": {"replicas": known.len() + 1}});
-    cluster.management.call("PATCH", &path, &patch).await?;
+    cluster
+        .management
+        .call("PATCH", CONTROL_PLANE, &patch)
+        .await?;
     eventually(|| async {
         let path = "/api/v1/nodes?labelSelector=node-role.kubernetes.io/control-plane";
         let mut nodes = cluster.workload.list(path).await?.into_iter();

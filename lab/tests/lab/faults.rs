@@ -1,9 +1,10 @@
 //! The faults that the lab's machines carry out.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use kubetrial_lab::{Fault, Options};
 use kubetrial_model::json::JsonExt;
 
+use crate::arm::Arm;
 use crate::cluster::{Cluster, NAME, eventually};
 
 fn with(fault: Fault) -> Options {
@@ -40,14 +41,15 @@ pub async fn node_without_vm() -> Result<()> {
 
 pub async fn bootstrap_failure() -> Result<()> {
     let cluster = Cluster::create("vmss", with(Fault::BootstrapFailure)).await?;
-    let management = &cluster.management;
+    let arm = Arm::sign_in(&cluster.environment).await?;
+    let instance =
+        format!("Microsoft.Compute/virtualMachineScaleSets/{NAME}-mp-0/virtualMachines/0");
     let test = eventually(|| async {
-        let manager = management.pod("capz-system", "capz-").await?;
-        let log = management.log("capz-system", manager.name(), false).await?;
-        let failure = log
-            .lines()
-            .find(|line| line.contains("VMExtensionProvisioningError"));
-        failure.with_context(|| log.clone())?;
+        let log = arm.boot_log(&instance).await?;
+        ensure!(
+            log.contains("cloud-init[1402]: \t[ERROR CRI]") && !log.contains("has joined"),
+            "{log}"
+        );
         Ok(())
     });
     cluster.unless_crashed(test).await?;

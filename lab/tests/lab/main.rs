@@ -11,6 +11,7 @@ mod faults;
 mod kubectl;
 mod kubernetes;
 mod load_balancer;
+mod nodes;
 mod port_forward;
 mod processes;
 
@@ -36,6 +37,7 @@ fn main() -> anyhow::Result<()> {
             "processes::none_outlives_kill_9",
             processes::none_outlives_kill_9(),
         ),
+        trial("nodes", nodes::run()),
         trial("control_plane", control_plane::run(Options::default())),
         trial("port_forward", port_forward::run(Options::default()))
             .with_ignored_flag(!kubectl::is_installed()),
