@@ -186,6 +186,12 @@ impl Cluster {
             }
         };
         host.off.run_until_cancelled(heartbeats).await;
+        self.shut_down(member).await;
+    }
+
+    /// Undoes as much of [`Cluster::register`] as a machine's end does.
+    pub async fn shut_down(&self, member: &Member) {
+        let host = &member.host;
         if member.registration.control_plane {
             self.static_pods.remove(host).await;
         }

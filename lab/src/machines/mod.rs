@@ -173,6 +173,8 @@ impl Hypervisor {
         self.report(&member.machine, console, outcome);
         if joined {
             cluster.keep_alive(&member).await;
+        } else {
+            cluster.shut_down(&member).await;
         }
     }
 

@@ -34,9 +34,11 @@ async fn life(cluster: &Cluster) -> Result<()> {
     holds_early_clients(cluster).await?;
     has_kubeadms_config_map(cluster).await?;
     workload.ready_nodes(3).await?;
-    let mut nodes = Vec::new();
-    for _ in 0..3 {
-        nodes.push(add_machine(cluster, &nodes).await?);
+    let mut nodes = vec![add_machine(cluster, &[]).await?];
+    let failed = [add_machine_that_cannot_join(cluster).await?];
+    let add = async |nodes: &[Value]| add_machine(cluster, &[nodes, &failed].concat()).await;
+    for _ in 0..2 {
+        nodes.push(add(&nodes).await?);
     }
     for node in &nodes {
         has_static_pods(cluster, node).await?;
@@ -50,7 +52,7 @@ async fn life(cluster: &Cluster) -> Result<()> {
     for (index, node) in nodes.clone().iter().enumerate() {
         balance(cluster, node, &format!("web-{index}")).await?;
         if index == 2 {
-            nodes.push(add_machine(cluster, &nodes).await?);
+            nodes.push(add(&nodes).await?);
         }
         delete_vm(cluster, node).await?;
         let mut log = String::new();
@@ -71,6 +73,7 @@ async fn life(cluster: &Cluster) -> Result<()> {
     balance(cluster, last, "web-3").await?;
     has_static_pods(cluster, last).await?;
 
+    delete_vm(cluster, &failed[0]).await?;
     delete_vm(cluster, last).await?;
     let folder = processes::folder_of(&cluster.environment)?;
     eventually(|| async {
@@ -129,6 +132,33 @@ pub async fn add_machine(cluster: &Cluster, known: &[Value]) -> Result<Value> {
         new.context("no new control-plane Node")
     })
     .await
+}
+
+/// Adds a second machine, which must never inherit a log. Returns the Node that it would have been.
+async fn add_machine_that_cannot_join(cluster: &Cluster) -> Result<Value> {
+    let label = async |label: &str| {
+        let join = json!({"nodeRegistration": {"kubeletExtraArgs": {"node-labels": label}}});
+        let patch =
+            json!({"spec": {"replicas": 2, "kubeadmConfigSpec": {"joinConfiguration": join}}});
+        cluster
+            .management
+            .call("PATCH", CONTROL_PLANE, &patch)
+            .await
+    };
+    label("not a label").await?;
+    let arm = Arm::sign_in(&cluster.environment).await?;
+    let vm = eventually(|| async {
+        for vm in arm.list("Microsoft.Compute/virtualMachines").await? {
+            let path = format!("Microsoft.Compute/virtualMachines/{}", vm.name());
+            if arm.boot_log(&path).await?.contains("cannot register") {
+                return Ok(vm);
+            }
+        }
+        anyhow::bail!("no machine has failed")
+    })
+    .await?;
+    label("").await?;
+    Ok(json!({"metadata": {"name": vm.name()}, "spec": {"providerID": vm["id"]}}))
 }
 
 pub async fn delete_vm(cluster: &Cluster, node: &Value) -> Result<()> {
