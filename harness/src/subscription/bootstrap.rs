@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 
 use kubetrial_model::json::JsonExt;
 use kubetrial_model::kube_state::{has_condition, namespace_of};
-use kubetrial_model::version::{self, Version};
 use kubetrial_report::Event;
 
-use super::program::{self, KIND, Program, Wanted};
-use super::repository;
+use super::program::{self, CLUSTERCTL, KIND, Program, Wanted};
+use super::{fitness, repository};
 use crate::artifacts::Stream;
 use crate::cluster::Management;
 use crate::cluster::flavor::Blueprint;
@@ -19,10 +18,6 @@ use crate::settings::{Settings, Wait};
 use crate::wait::Waiting;
 use crate::{Error, Result, ensure};
 
-const CLUSTERCTL: Wanted = Wanted {
-    names: &["clusterctl"],
-    install: "download it from https://github.com/kubernetes-sigs/cluster-api/releases, or `brew install clusterctl`",
-};
 /// Keeps clusterctl from asking GitHub for a newer one of itself.
 const NO_UPDATE_CHECK: &str = "CLUSTERCTL_DISABLE_VERSIONCHECK";
 /// In the order in which kind looks for them.
@@ -31,11 +26,6 @@ const KUSTOMIZE: Wanted = Wanted {
     names: &["kustomize", "kubectl"],
     install: "go install sigs.k8s.io/kustomize/kustomize/v5@latest",
 };
-
-/// The release of Cluster API that brought v1beta2. An older clusterctl cannot install it.
-const FIRST_WITH_V1BETA2: Version = Version::new(1, 11, 0);
-/// From this release on, Cluster API serves no alpha version.
-const FIRST_WITHOUT_ALPHA: Version = Version::new(1, 6, 0);
 
 /// On, unless a variable says otherwise. They allow more, and change no cluster that does not use them.
 const FEATURE_GATES: [&str; 7] = [
@@ -118,9 +108,12 @@ impl Bootstrap {
         ask(&self.kind, &["version"]).await?;
         let clusterctl = ask(&self.clusterctl, &["version", "--output", "short"]).await?;
         if let Some(core) = repository::core_release(&repository::components(settings)?) {
-            check_clusterctl(&clusterctl, &core)?;
-            check_api_versions(blueprints, &core)?;
+            fitness::check_clusterctl(&clusterctl, &core)?;
+            fitness::check_api_versions(blueprints, &core)?;
         }
+        blueprints
+            .iter()
+            .try_for_each(fitness::check_stands_alone)?;
         let root = folder.join("repository");
         let repository = repository::build(&root, settings, self.kustomize.as_ref()).await?;
         for image in Management::required_images(settings)? {
@@ -194,7 +187,7 @@ impl Bootstrap {
         FEATURE_GATES
             .iter()
             .for_each(|gate| variables.default_to(gate, true));
-        if blueprints.iter().any(has_two_api_frontends) {
+        if blueprints.iter().any(fitness::has_two_api_frontends) {
             variables.default_to("EXP_APISERVER_ILB", true);
         }
         let seconds = settings.timeouts.of(Wait::Controllers).as_secs().max(1);
@@ -277,48 +270,6 @@ impl Bootstrap {
             session.bus.emit(Event::RunFailed { message });
         }
     }
-}
-
-/// CAPZ refuses a public API server's private address unless a gate is on, which gives every cluster one.
-fn has_two_api_frontends(blueprint: &Blueprint) -> bool {
-    let documents = blueprint.documents.iter();
-    let mut balancers =
-        documents.filter_map(|object| object.pointer("/spec/networkSpec/apiServerLB"));
-    balancers.any(|balancer| {
-        let mut frontends = balancer.items("/frontendIPs").iter();
-        !balancer.is("/type", "Internal")
-            && frontends.any(|frontend| frontend.text("/privateIP").is_some())
-    })
-}
-
-/// A build from source prints no release, and is trusted.
-fn check_clusterctl(printed: &str, core: &Version) -> Result {
-    let Some(release) = version::parse(printed).filter(|release| release.major > 0) else {
-        return Ok(());
-    };
-    ensure!(
-        release >= FIRST_WITH_V1BETA2 || *core < FIRST_WITH_V1BETA2,
-        "clusterctl is {release}, and Cluster API {core} needs {FIRST_WITH_V1BETA2} or later; {}",
-        CLUSTERCTL.install
-    );
-    Ok(())
-}
-
-fn check_api_versions(blueprints: &[Blueprint], core: &Version) -> Result {
-    for document in blueprints.iter().flat_map(|blueprint| &blueprint.documents) {
-        let api_version = document.text("/apiVersion").unwrap_or_default();
-        let is_served = match api_version.split_once("cluster.x-k8s.io/") {
-            Some((_, "v1alpha2" | "v1alpha3" | "v1alpha4")) => *core < FIRST_WITHOUT_ALPHA,
-            Some((_, "v1beta2")) => *core >= FIRST_WITH_V1BETA2,
-            _ => true,
-        };
-        ensure!(
-            is_served,
-            "a template has {} of {api_version}, which a management cluster of Cluster API {core} does not serve",
-            document.text("/kind").unwrap_or_default()
-        );
-    }
-    Ok(())
 }
 
 /// The kind cluster's name and kubeconfig. The run's suffix keeps it apart from any of the user's.

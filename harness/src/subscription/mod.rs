@@ -2,6 +2,7 @@
 
 mod bootstrap;
 mod doctor;
+mod fitness;
 mod program;
 mod repository;
 mod sweep;

@@ -32,6 +32,11 @@ pub(super) const KIND: Wanted = Wanted {
     install: "go install sigs.k8s.io/kind@latest",
 };
 
+pub(super) const CLUSTERCTL: Wanted = Wanted {
+    names: &["clusterctl"],
+    install: "download it from https://github.com/kubernetes-sigs/cluster-api/releases, or `brew install clusterctl`",
+};
+
 impl Wanted {
     pub fn find(self, variables: &Variables) -> Result<Program> {
         let search_path = variables.get("PATH").unwrap_or_default();

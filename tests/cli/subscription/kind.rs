@@ -156,6 +156,8 @@ fn what_would_spoil_the_kind_cluster_is_found_first() {
         "apiVersion: cluster.x-k8s.io/v1beta1",
         "apiVersion: cluster.x-k8s.io/v1alpha4",
     );
+    let reference = "    kind: AzureClusterIdentity\n    name: ";
+    let borrows = vmss_with(reference, &format!("{reference}elsewhere # "));
     let absent = CONFIG.replace("core.yaml", "gone.yaml");
     for (flags, variable, value, expected) in [
         (
@@ -176,6 +178,12 @@ fn what_would_spoil_the_kind_cluster_is_found_first() {
             "",
             "Cluster of cluster.x-k8s.io/v1alpha4",
         ),
+        (
+            "--template borrows.yaml",
+            "NONE",
+            "",
+            "needs the AzureClusterIdentity elsewhere",
+        ),
         ("--config absent.yaml", "NONE", "", "gone.yaml"),
         (
             "--config config.yaml",
@@ -188,6 +196,7 @@ fn what_would_spoil_the_kind_cluster_is_found_first() {
         for command in ["doctor", "run --target azure"] {
             let call = call(&format!("{command} {flags}"), &lab, &programs);
             let call = call.file("old.yaml", &old).file("absent.yaml", &absent);
+            let call = call.file("borrows.yaml", &borrows);
             call.env(variable, value).run().exits(101).says(expected);
         }
     }
