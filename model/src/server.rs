@@ -15,6 +15,8 @@ pub enum Server {
         http_port: u16,
         /// Where it serves UDP.
         udp_port: u16,
+        /// The path and query that it serves whatever is asked, from `--http-override`.
+        only: Option<String>,
     },
     /// Anything else is taken for a web server that has one page, on any port.
     Web,
@@ -38,20 +40,26 @@ impl Server {
         let Some(words) = commands.find(|words| words.contains(&"netexec")) else {
             return Self::Web;
         };
-        let port = |flag: &str| {
-            words
-                .iter()
-                .find_map(|word| word.strip_prefix(flag)?.parse().ok())
-        };
+        let value = |flag: &str| words.iter().find_map(|word| word.strip_prefix(flag));
+        let port = |flag: &str| value(flag)?.parse().ok();
         Self::Netexec {
             hostname: pod.name().to_owned(),
             http_port: port("--http-port=").unwrap_or(8080),
             udp_port: port("--udp-port=").unwrap_or(8081),
+            only: value("--http-override=")
+                .filter(|target| !target.is_empty())
+                .map(str::to_owned),
         }
     }
 
     /// Its answer to a GET of `target` (a path and query), or `None` if nothing listens on `port`.
     pub fn http(&self, port: u16, target: &str) -> Option<Answer> {
+        let target = match self {
+            Self::Netexec {
+                only: Some(only), ..
+            } => only,
+            _ => target,
+        };
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let parameter = |key: &str| query.split('&').find_map(|pair| pair.strip_prefix(key));
         let (status, body) = match (self, path) {

@@ -37,16 +37,15 @@ impl Trial {
             if exists { "change" } else { "create" }
         ));
         self.create_namespace().await?;
+        let manifest = service.manifest(&self.topology().families);
+        self.answer_as_probed(&manifest).await?;
         self.owner(name, |owner| {
             (owner.changed, owner.has_old_shape) = (Instant::now(), exists);
         });
         let (_, applied) = self
             .workload()
             .kube
-            .apply(
-                self.namespace(),
-                &service.manifest(&self.topology().families),
-            )
+            .apply(self.namespace(), &manifest)
             .await?;
         self.owner(name, |owner| owner.learn(&applied));
         Ok(())

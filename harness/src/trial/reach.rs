@@ -5,21 +5,23 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use ipnet::IpNet;
+use kubetrial_model::Os;
 use kubetrial_model::json::JsonExt;
-use kubetrial_model::kube_state::ingress_of;
+use kubetrial_model::kube_state::{has_condition, ingress_of};
 use kubetrial_model::path::{Packet, Protocol, Source};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::wiring::{is_internal, ports_of};
 use super::{Service, Trial, backend};
+use crate::cluster::workload::{is_control_plane, os_of};
 use crate::error::with_causes;
 use crate::kubernetes::Kind;
 use crate::settings::Wait;
 use crate::{Error, Result, ensure};
 
 /// It has `curl`, and BusyBox's `sh` and `nc`.
-const CLIENT_IMAGE: &str = "docker.io/curlimages/curl:8.11.1";
+const CLIENT_IMAGE: &str = "quay.io/curl/curl:8.11.1";
 
 const REQUEST_SECONDS: u64 = 10;
 
@@ -281,7 +283,9 @@ impl Trial {
             .variables
             .get("KUBETRIAL_CLIENT_IMAGE")
             .unwrap_or(CLIENT_IMAGE);
-        self.create_object(&job(&name, image, packet)).await?;
+        let has_worker = workload.nodes.all().iter().any(|node| takes_jobs(node));
+        self.create_object(&job(&name, image, packet, has_worker))
+            .await?;
         // The pod tells sooner than its Job, whose controller batches its updates.
         let finished = || {
             let pods = workload.pods.current()?.within(self.namespace());
@@ -345,7 +349,17 @@ fn body_of_success(status: &str, body: &str) -> Result<String, String> {
     }
 }
 
-fn job(name: &str, image: &str, packet: &Packet) -> Value {
+/// Whether `node` is a Linux worker on which a pod without tolerations can run.
+fn takes_jobs(node: &Value) -> bool {
+    let mut taints = node.items("/spec/taints").iter();
+    os_of(node) == Os::Linux
+        && !is_control_plane(node)
+        && has_condition(node, "Ready")
+        && !node.flag("/spec/unschedulable")
+        && taints.all(|taint| taint.is("/effect", "PreferNoSchedule"))
+}
+
+fn job(name: &str, image: &str, packet: &Packet, has_worker: bool) -> Value {
     let destination = packet.destination;
     let command = match packet.protocol {
         Protocol::Tcp => json!([
@@ -369,15 +383,59 @@ fn job(name: &str, image: &str, packet: &Packet) -> Value {
             )
         ]),
     };
+    // The control plane is the last resort: before CAPZ 1.25 its subnet has no routes to pods.
+    let roles: &[&str] = if has_worker {
+        &[]
+    } else {
+        &["control-plane", "master"]
+    };
+    let tolerate =
+        |role| json!({"key": format!("node-role.kubernetes.io/{role}"), "operator": "Exists"});
     json!({
         "apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name},
         "spec": {"backoffLimit": 0, "template": {"spec": {
             "restartPolicy": "Never",
             "nodeSelector": {"kubernetes.io/os": "linux"},
-            // A cluster's only Linux node may be its control plane.
-            "tolerations": [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}, {"key": "node-role.kubernetes.io/master", "operator": "Exists"}],
+            "tolerations": Vec::from_iter(roles.iter().map(tolerate)),
             "automountServiceAccountToken": false,
-            "containers": [{"name": "request", "image": image, "command": command}],
+            "containers": [{"name": "request", "image": image, "command": command, "securityContext": backend::unprivileged(Os::Linux)}],
         }}},
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_may_run_on_the_control_plane_only_where_no_worker_takes_it() {
+        let node = |labels: Value, spec: Value| json!({"metadata": {"labels": labels}, "spec": spec, "status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+        let linux = json!({"kubernetes.io/os": "linux"});
+        assert!(takes_jobs(&node(linux.clone(), json!({}))));
+        for unfit in [
+            node(json!({"kubernetes.io/os": "windows"}), json!({})),
+            node(
+                json!({"node-role.kubernetes.io/control-plane": ""}),
+                json!({}),
+            ),
+            node(linux.clone(), json!({"unschedulable": true})),
+            node(
+                linux,
+                json!({"taints": [{"key": "gpu", "effect": "NoSchedule"}]}),
+            ),
+        ] {
+            assert!(!takes_jobs(&unfit), "{unfit}");
+        }
+        let packet = Packet {
+            source: Source::VirtualNetwork([192, 0, 2, 2].into()),
+            destination: ([192, 0, 2, 1], 80).into(),
+            protocol: Protocol::Tcp,
+        };
+        let tolerations = |has_worker| {
+            job("j", "i", &packet, has_worker)
+                .items("/spec/template/spec/tolerations")
+                .len()
+        };
+        assert_eq!([tolerations(true), tolerations(false)], [0, 2]);
+    }
 }
