@@ -2,12 +2,15 @@
 
 mod arm_id;
 mod arm_state;
+pub mod flags;
 pub mod json;
 pub mod kube_state;
 pub mod path;
 mod platform;
 pub mod providers;
+pub mod references;
 pub mod server;
+pub mod status;
 pub mod substitution;
 pub mod template;
 pub mod text;

@@ -1,10 +1,12 @@
-//! Compares rendering with what clusterctl made of CAPZ's templates and of single expressions.
+//! Compares rendering with what clusterctl made of CAPZ's templates and of single expressions,
+//! and reads the statuses that the real controllers wrote.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use kubetrial_model::{substitution, template, text, yaml};
+use kubetrial_model::json::JsonExt;
+use kubetrial_model::{status, substitution, template, text, yaml};
 use libtest_mimic::{Arguments, Failed, Trial};
 use serde::Deserialize;
 
@@ -20,8 +22,69 @@ fn main() {
         trial("templates_render_as_with_clusterctl", templates),
         trial("expressions_expand_as_with_clusterctl", expressions),
         trial("the_capz_config_reads_with_nothing_set", config),
+        trial("the_real_statuses_read_as_ready", statuses),
     ];
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
+
+fn statuses(upstream: &Path) -> Result<(), Failed> {
+    let mut seen = BTreeMap::<String, usize>::new();
+    for flavor in [
+        "vmss",
+        "vmss-dual-stack",
+        "vmss-ipv6",
+        "standalone-vms",
+        "windows-pool",
+    ] {
+        let file = text::read(upstream.join(format!("../real-capz/{flavor}.yaml")))?;
+        for document in yaml::documents(flavor, &file)? {
+            let (object, mut worse) = (&document.value, document.value.clone());
+            let (kind, described) = (
+                object.text("/kind").unwrap_or_default(),
+                status::describe(object),
+            );
+            assert_eq!(status::terminal_failure(object), None);
+            let ready = match kind {
+                "Cluster" => {
+                    worse["status"].take();
+                    |cluster: &_| {
+                        status::infrastructure_ready(cluster)
+                            && status::control_plane_initialized(cluster)
+                    }
+                }
+                "KubeadmControlPlane" => {
+                    let list = ["/status/v1beta2/conditions", "/status/conditions"]
+                        .into_iter()
+                        .find(|list| object.pointer(list).is_some());
+                    let conditions = list
+                        .and_then(|list| worse.pointer_mut(list)?.as_array_mut())
+                        .ok_or("no conditions")?;
+                    let available = conditions
+                        .iter_mut()
+                        .find(|condition| condition.is("/type", "Available"));
+                    available.ok_or("no condition Available")?["status"] = "False".into();
+                    status::replicas_ready
+                }
+                "MachinePool" | "MachineDeployment" => {
+                    worse["spec"]["replicas"] = 9.into();
+                    status::replicas_ready
+                }
+                _ => continue,
+            };
+            // A status may have been recorded without its spec.
+            let mut object = object.clone();
+            if kind != "Cluster" && object.pointer("/spec/replicas").is_none() {
+                object["spec"]["replicas"] = object["status"]["replicas"].clone();
+            }
+            assert!(ready(&object) && !ready(&worse), "{flavor}: {described}");
+            assert!(!described.contains("no status"), "{flavor}: {described}");
+            *seen
+                .entry(format!("{kind} {}", object["apiVersion"]))
+                .or_default() += 1;
+        }
+    }
+    assert_eq!(seen.len(), 8, "four kinds in two versions: {seen:?}");
+    Ok(())
 }
 
 fn templates(upstream: &Path) -> Result<(), Failed> {

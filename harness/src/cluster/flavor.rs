@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use kubetrial_model::json::JsonExt;
 use kubetrial_model::text::InputError;
-use kubetrial_model::topology::Topology;
-use kubetrial_model::{Os, substitution, template, yaml};
+use kubetrial_model::topology::{Topology, TopologyError};
+use kubetrial_model::{Os, flags, references, substitution, template, yaml};
 use serde_json::{Value, json};
 
 use super::defaults;
@@ -14,6 +14,9 @@ use crate::settings::Variables;
 const CNI: &str = include_str!("../../../templates/addons/cni.yaml");
 const CLOUD_PROVIDER: &str = include_str!("../../../templates/addons/cloud-provider.yaml");
 const WINDOWS: &str = include_str!("../../../templates/addons/windows.yaml");
+
+/// Stands for the subscription while a run is planned, before its target has named one.
+const NO_SUBSCRIPTION: &str = "00000000-0000-0000-0000-000000000000";
 
 /// A kind of cluster to test.
 #[derive(Clone, Debug)]
@@ -61,7 +64,7 @@ impl Template {
         let variables = defaults::for_cluster(variables, name, namespace);
         let mut documents =
             template::render(&self.file, &self.text, variables.all(), Some(namespace))?;
-        let topology = Topology::of(&documents).map_err(|error| {
+        let at_fault = |error: TopologyError| {
             InputError::new(
                 &self.file,
                 error
@@ -69,7 +72,10 @@ impl Template {
                     .and_then(|index| self.line_of(index, &variables)),
                 error,
             )
-        })?;
+        };
+        let topology = Topology::of(&documents).map_err(at_fault)?;
+        flags::check(&documents).map_err(at_fault)?;
+        check_subscription(&documents, &variables).map_err(at_fault)?;
         let mut added = Vec::new();
         for (what, text) in missing_addons(&documents, &topology) {
             documents.extend(template::render(
@@ -88,7 +94,15 @@ impl Template {
                 );
             }
         }
-        documents.splice(..0, defaults::identity(&variables, namespace));
+        let secrets = defaults::identity(&variables, namespace);
+        // The run's Secrets stand in for those of their names in any namespace.
+        let supplied = secrets
+            .iter()
+            .map(|secret| json!({"kind": "Secret", "metadata": {"name": secret.name()}}));
+        let mut written = template::render(&self.file, &self.text, variables.all(), None)?;
+        written.extend(supplied);
+        references::follow_move(&mut documents, &written, namespace);
+        documents.splice(..0, secrets);
         defaults::complete_identities(&mut documents, &variables);
         Ok(Blueprint {
             namespace: namespace.to_owned(),
@@ -125,6 +139,29 @@ impl Blueprint {
     }
 }
 
+/// In another subscription the run could neither check the cluster nor confirm that it is gone.
+fn check_subscription(documents: &[Value], variables: &Variables) -> Result<(), TopologyError> {
+    let ours = variables.get("AZURE_SUBSCRIPTION_ID");
+    let Some(ours) = ours.filter(|id| *id != NO_SUBSCRIPTION) else {
+        return Ok(());
+    };
+    for (index, document) in documents.iter().enumerate() {
+        let named = ["/spec/subscriptionID", "/spec/template/spec/subscriptionID"]
+            .iter()
+            .find_map(|pointer| document.text(pointer));
+        if let Some(other) = named.filter(|id| !id.is_empty() && !id.eq_ignore_ascii_case(ours)) {
+            return Err(TopologyError {
+                document: Some(index),
+                message: format!(
+                    "{} has the subscriptionID {other}, which is not this run's; write ${{AZURE_SUBSCRIPTION_ID}} there",
+                    document.text("/kind").unwrap_or_default()
+                ),
+            });
+        }
+    }
+    Ok(())
+}
+
 /// A cluster without a CNI or a cloud provider never gets a Ready node.
 fn missing_addons(documents: &[Value], topology: &Topology) -> Vec<(&'static str, &'static str)> {
     if topology.managed {
@@ -148,7 +185,12 @@ fn missing_addons(documents: &[Value], topology: &Topology) -> Vec<(&'static str
     let control_planes = documents
         .iter()
         .filter(|document| document.is("/kind", "KubeadmControlPlane"));
-    let in_tree = control_planes.into_iter().any(|plane| plane.is("/spec/kubeadmConfigSpec/clusterConfiguration/controllerManager/extraArgs/cloud-provider", "azure"));
+    let in_tree = control_planes
+        .filter_map(|plane| {
+            plane
+                .pointer("/spec/kubeadmConfigSpec/clusterConfiguration/controllerManager/extraArgs")
+        })
+        .any(|arguments| flags::extra_args(arguments).contains(&("cloud-provider", "azure")));
     let lacks_cni = !brings(&[
         "calico", "tigera", "cilium", "flannel", "antrea", "cni\"", "-cni",
     ]);

@@ -10,6 +10,7 @@ use kubetrial_model::json::JsonExt;
 use kubetrial_model::kube_state::namespace_of;
 use kubetrial_model::topology::PoolKind;
 use kubetrial_report::Event;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -38,6 +39,8 @@ pub(crate) struct Management {
     pub pods: Mirror,
     pub logs: LogStreams,
     pub folder: Folder,
+    /// The API server's warnings that the run has shown.
+    warned: Mutex<BTreeSet<String>>,
     _notices: Mirror,
 }
 
@@ -84,6 +87,7 @@ impl Management {
             pods,
             logs,
             folder,
+            warned: Mutex::default(),
             _notices: notices,
         })
     }
@@ -93,6 +97,17 @@ impl Management {
         let path = "/api/v1/namespaces/capz-system/pods?labelSelector=kubetrial.io/stand-in";
         let pods = self.kube.get(path).await.ok().flatten();
         pods.is_some_and(|pods| !pods.items("/items").is_empty())
+    }
+
+    /// Shows those of the API server's `warnings` about a template that are new to the run.
+    pub fn pass_on(&self, mut warnings: Vec<String>, session: &Session) {
+        warnings.retain(|warning| self.warned.lock().insert(warning.clone()));
+        if !warnings.is_empty() {
+            session.bus.notice(format!(
+                "the management cluster warns: {}",
+                warnings.join("; ")
+            ));
+        }
     }
 
     pub fn controllers(&self) -> Vec<Arc<Value>> {

@@ -1,5 +1,6 @@
 //! The life of a cluster: rendered, provisioned, tested, collected, deleted.
 
+pub(crate) mod admission;
 mod baseline;
 pub(crate) mod defaults;
 pub(crate) mod flavor;
@@ -8,13 +9,13 @@ mod inspect;
 mod management;
 mod provider;
 mod provision;
-mod status;
 mod teardown;
 mod troubles;
 pub(crate) mod workload;
 
 use std::sync::{Arc, OnceLock};
 
+use kubetrial_model::status;
 use kubetrial_model::topology::Topology;
 use parking_lot::Mutex;
 

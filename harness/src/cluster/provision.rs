@@ -12,10 +12,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::flavor::{Blueprint, Flavor, Source, Template, merge};
 use super::workload::Workload;
-use super::{Cluster, Objects, Provider, status};
+use super::{Cluster, Objects, Provider, admission, status};
 use crate::artifacts::Folder;
 use crate::azure::GroupView;
-use crate::collect::{self, Scene};
+use crate::collect::{self, Boots, Scene};
 use crate::error::Kind;
 use crate::kubernetes::Kube;
 use crate::run::Session;
@@ -198,6 +198,7 @@ impl Holding {
     async fn apply(&mut self, objects: &Objects, blueprint: &mut Blueprint) -> Result {
         let session = self.session.clone();
         let (arm, group) = (session.arm()?, blueprint.topology.resource_group.clone());
+        admission::check_identity(&objects.kube, blueprint).await?;
         let existing = arm.group(&group).await?;
         if existing
             .as_ref()
@@ -245,20 +246,8 @@ impl Holding {
         if new_namespace {
             objects.kube.create(&namespace).await?;
         }
-        for document in &blueprint.documents {
-            let context = || {
-                format!(
-                    "cannot apply {} {}",
-                    document.text("/kind").unwrap_or_default(),
-                    document.name()
-                )
-            };
-            objects
-                .kube
-                .apply(&blueprint.namespace, document)
-                .await
-                .map_err(|error| error.context(context()))?;
-        }
+        let warnings = admission::apply(&objects.kube, blueprint).await?;
+        session.management()?.pass_on(warnings, &session);
         Ok(())
     }
 
@@ -286,16 +275,22 @@ impl Holding {
                 .kubeconfig()
                 .ok_or_else(|| Error::new("its kubeconfig Secret does not exist"))
         };
-        let kubeconfig = waiting(Wait::ControlPlane, "the control plane")
-            .until_seen(|| {
-                objects
-                    .cluster_is(status::control_plane_initialized)
-                    .and_then(|()| kubeconfig())
-            })
-            .await?;
+        let mut boots = Boots {
+            session: &session,
+            group: &topology.resource_group,
+            cluster: &objects.name,
+            workload: None,
+        };
+        let initialized = waiting(Wait::ControlPlane, "the control plane").until_seen(|| {
+            objects
+                .cluster_is(status::control_plane_initialized)
+                .and_then(|()| kubeconfig())
+        });
+        let kubeconfig = boots.unless_one_fails(initialized).await?;
         let workload = self
             .connect(Kube::from_text(&kubeconfig, timeouts.of(Wait::Api), &session.secrets).await?);
         self.progress("its control plane is up");
+        boots.workload = Some(&workload);
         for (wait, what, kind) in [
             (
                 Wait::ControlPlane,
@@ -313,19 +308,18 @@ impl Holding {
                 PoolKind::ScaleSet,
             ),
         ] {
-            waiting(wait, what)
-                .until_seen(|| objects.pools_are_ready(kind))
-                .await?;
+            let ready = waiting(wait, what).until_seen(|| objects.pools_are_ready(kind));
+            boots.unless_one_fails(ready).await?;
         }
         let wanted = if topology.from_class {
             objects.machines()?
         } else {
             topology.machines()
         };
-        waiting(Wait::NodesReady, "the Nodes")
+        let joined = waiting(Wait::NodesReady, "the Nodes")
             .watching(&workload.nodes)
-            .until_seen(|| workload.has_ready_nodes(wanted))
-            .await?;
+            .until_seen(|| workload.has_ready_nodes(wanted));
+        boots.unless_one_fails(joined).await?;
         if !topology.managed {
             let found = || {
                 Provider::among(&workload.controllers())

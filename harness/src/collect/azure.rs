@@ -15,7 +15,7 @@ use super::Subject;
 use crate::artifacts::Folder;
 use crate::azure::{Arm, api_version};
 use crate::cluster::owned_tag;
-use crate::cluster::workload::{is_control_plane, os_of};
+use crate::cluster::workload::{Workload, is_control_plane, os_of};
 use crate::http::download;
 use crate::run::Session;
 use crate::settings::Wait;
@@ -74,11 +74,8 @@ pub(super) fn most_telling(mut machines: Vec<Machine>, most: usize) -> Vec<Machi
 }
 
 /// The cluster's Nodes, as machines.
-pub(super) fn joined(subject: &Subject<'_>) -> Vec<Machine> {
-    let nodes = subject
-        .workload
-        .iter()
-        .flat_map(|workload| workload.nodes.all());
+pub(super) fn joined(workload: Option<&Workload>) -> Vec<Machine> {
+    let nodes = workload.iter().flat_map(|workload| workload.nodes.all());
     nodes
         .map(|node| Machine {
             id: machine_of(&node),
@@ -144,7 +141,7 @@ pub(super) async fn add_owned(
 
 /// The cluster's group, and those of its Nodes, which on AKS is another.
 pub(super) fn groups(subject: &Subject<'_>) -> Vec<String> {
-    let of_nodes = joined(subject)
+    let of_nodes = joined(subject.workload)
         .into_iter()
         .filter_map(|machine| Some(machine.id?.group().to_owned()));
     let mut seen = BTreeSet::new();
@@ -202,9 +199,8 @@ pub(super) async fn instance_view(arm: &Arm, id: &ArmId, folder: &Folder) -> Res
 pub(super) async fn boot_log(
     session: &Session,
     id: &ArmId,
-    folder: &Folder,
     storage: &OnceLock<reqwest::Client>,
-) -> Result {
+) -> Result<Vec<u8>> {
     let compute = session.arm()?.compute()?;
     let (group, name, subscription) = (id.group(), id.name(), id.subscription());
     let links = match id.parent() {
@@ -238,6 +234,5 @@ pub(super) async fn boot_log(
     let mut log = Vec::from(download(client, &url, session.settings.timeouts.of(Wait::Api)).await?);
     // A page blob is padded with zeros.
     log.retain(|byte| *byte != 0);
-    folder.write("boot.log", log);
-    Ok(())
+    Ok(log)
 }

@@ -2,6 +2,7 @@
 //! costs only its own file.
 
 mod azure;
+mod boots;
 mod failure;
 mod hosts;
 mod logs;
@@ -12,6 +13,7 @@ use std::sync::OnceLock;
 use futures::future::{OptionFuture, join_all};
 use tokio::sync::Semaphore;
 
+pub(crate) use boots::Boots;
 pub(crate) use failure::{Scene, failure};
 pub(crate) use logs::LogStreams;
 pub(crate) use objects::template;
@@ -72,7 +74,7 @@ pub(crate) async fn cluster(session: &Session, subject: Subject<'_>, failure: bo
 }
 
 async fn logs_and_machines(session: &Session, subject: &Subject<'_>, failure: bool) {
-    let mut machines = azure::joined(subject);
+    let mut machines = azure::joined(subject.workload);
     let owned = session.arm.as_ref().zip(subject.group).zip(subject.objects);
     let owned = owned.map(|((arm, group), objects)| {
         attempt(
@@ -112,12 +114,10 @@ async fn logs_and_machines(session: &Session, subject: &Subject<'_>, failure: bo
             .map(async |(arm, id)| {
                 let _turn = turns[0].acquire().await;
                 let boot = with_logs.then(|| {
-                    attempt(
-                        session,
-                        &folder,
-                        "boot",
-                        azure::boot_log(session, id, &folder, &storage),
-                    )
+                    attempt(session, &folder, "boot", async {
+                        folder.write("boot.log", azure::boot_log(session, id, &storage).await?);
+                        Ok(())
+                    })
                 });
                 let view = attempt(
                     session,

@@ -94,6 +94,7 @@ struct Reply {
     status: u16,
     body: Bytes,
     call: String,
+    warnings: Vec<String>,
 }
 
 impl Reply {
@@ -252,17 +253,33 @@ impl Kube {
 
     /// Creates or changes an object by server-side apply, which is safe to repeat. Returns its path.
     pub async fn apply(&self, namespace: &str, object: &Value) -> Result<(String, Value)> {
+        let (path, reply) = self.send_apply(namespace, object, "").await?;
+        Ok((path, reply.json()?))
+    }
+
+    /// Applies an object, and returns what the server warns of.
+    pub async fn apply_for_warnings(&self, namespace: &str, object: &Value) -> Result<Vec<String>> {
+        let (_, mut reply) = self.send_apply(namespace, object, "").await?;
+        let warnings = std::mem::take(&mut reply.warnings);
+        reply.success().map(|_| warnings)
+    }
+
+    /// Fails if applying the object would, and stores nothing.
+    pub async fn rehearse_apply(&self, namespace: &str, object: &Value) -> Result {
+        let (_, reply) = self.send_apply(namespace, object, "&dryRun=All").await?;
+        reply.success().map(drop)
+    }
+
+    async fn send_apply(
+        &self,
+        namespace: &str,
+        object: &Value,
+        more: &str,
+    ) -> Result<(String, Reply)> {
         let path = self.path_of(namespace, object).await?;
-        let query = "fieldManager=kubetrial&force=true&fieldValidation=Strict";
-        let applied = self
-            .send(
-                Method::PATCH,
-                &format!("{path}?{query}"),
-                Some(("application/apply-patch+yaml", object)),
-            )
-            .await?
-            .json()?;
-        Ok((path, applied))
+        let url = format!("{path}?fieldManager=kubetrial&force=true&fieldValidation=Strict{more}");
+        let body = ("application/apply-patch+yaml", object);
+        Ok((path, self.send(Method::PATCH, &url, Some(body)).await?))
     }
 
     /// Has the server judge [`Self::apply`], and store nothing.
@@ -342,6 +359,7 @@ impl Kube {
             status,
             body,
             call: format!("GET {path}"),
+            warnings: Vec::new(),
         }
         .success()
         .map(Into::into)
@@ -370,6 +388,7 @@ impl Kube {
                     status: head.status.as_u16(),
                     body: body.collect().await?.to_bytes(),
                     call: call.clone(),
+                    warnings: warnings_in(&head.headers),
                 };
                 Result::<_>::Ok((reply, retry_after(&head.headers)))
             };
@@ -382,6 +401,13 @@ impl Kube {
                     refusals += 1;
                     refusals < 8 && retries.pause(None).await
                 }
+                // The server answers an unknown field with 500.
+                Ok((reply, _))
+                    if reply.status == 500
+                        && breaks_schema(&String::from_utf8_lossy(&reply.body)) =>
+                {
+                    false
+                }
                 Ok((reply, asked)) => is_passing(reply.status) && retries.pause(*asked).await,
                 Err(_) => retries.pause(None).await,
             };
@@ -392,6 +418,25 @@ impl Kube {
             }
         }
     }
+}
+
+/// Whether the server's `answer` says that an object has a field or a value that its schema forbids.
+pub(crate) fn breaks_schema(answer: &str) -> bool {
+    let signs = [
+        "failed to create typed patch object",
+        "strict decoding error",
+        " is invalid: ",
+    ];
+    signs.iter().any(|sign| answer.contains(sign)) && !answer.contains("admission webhook")
+}
+
+/// Each header reads `299 - "text"`.
+fn warnings_in(headers: &http::HeaderMap) -> Vec<String> {
+    let headers = headers.get_all(http::header::WARNING).iter();
+    let quoted = headers.filter_map(|header| header.to_str().ok()?.splitn(3, ' ').nth(2));
+    quoted
+        .filter_map(|text| serde_json::from_str(text).ok())
+        .collect()
 }
 
 /// Lists leave out each item's kind. Managed fields are bulky and tell a reader nothing.

@@ -4,6 +4,6 @@ mod client;
 mod events;
 mod mirror;
 
-pub(crate) use client::{Kind, Kube};
+pub(crate) use client::{Kind, Kube, breaks_schema};
 pub(crate) use events::{EventLog, Occurrence};
 pub(crate) use mirror::{Contents, Mirror, Selection};

@@ -26,6 +26,8 @@ pub(super) enum Undo {
     DeleteHealthCheck(String),
     // Security rules of the AzureCluster, by name.
     CapzRules(Vec<String>),
+    // `known` are the instances that the scale set had before.
+    Autoscale { scale_set: ArmId, known: Vec<ArmId> },
 }
 
 impl Undo {
@@ -85,6 +87,7 @@ impl Trial {
             Undo::Patch { .. } => Ok(()),
             Undo::Recreate(object) => kube.create(object).await,
             Undo::DeleteResource(id) => self.remove_resource(id).await,
+            Undo::Autoscale { scale_set, known } => self.remove_unjoined(scale_set, known).await,
             Undo::Scale { pool, replicas } => {
                 self.step(format!("clean up: scale pool {pool} back to {replicas}"));
                 self.set_replicas(pool, *replicas).await

@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use super::wiring::Wiring;
 use super::{Service, Trial, Undo};
 use crate::cluster::Objects;
+use crate::collect::Boots;
 use crate::settings::Wait;
 use crate::{Error, Result, ensure};
 
@@ -45,6 +46,11 @@ impl Trial {
                 ))
             })?;
         self.prepare_to_scale(pool, capacity)?;
+        let known = instances_of(&*self.arm().await?, &scale_set);
+        self.0.ledger.lock().undo.push(Undo::Autoscale {
+            scale_set: scale_set.clone(),
+            known,
+        });
         objects
             .kube
             .merge(
@@ -60,6 +66,26 @@ impl Trial {
         )
         .await
         .map(drop)
+    }
+
+    /// Deletes the instances that are not `known` and have no Node. CAPZ renews a scale set's join
+    /// token only when it adds an instance itself, so an autoscaler's may never join, and CAPZ
+    /// would not remove it either.
+    pub(super) async fn remove_unjoined(&self, scale_set: &ArmId, known: &[ArmId]) -> Result {
+        for instance in instances_of(&*self.arm().await?, scale_set) {
+            let nodes = self.workload().nodes.all();
+            let joined = nodes
+                .iter()
+                .any(|node| machine_of(node).as_ref() == Some(&instance));
+            if !joined && !known.contains(&instance) {
+                self.step(format!(
+                    "clean up: delete {}, which has no Node",
+                    instance.short()
+                ));
+                self.remove_resource(&instance).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Expects Nodes, machines in ARM and the pools' replicas to match one to one, by name too, and
@@ -225,7 +251,14 @@ impl Trial {
             _ => Wait::MachinePoolNodes,
         };
         let waiting = objects.waiting(&self.0.timeouts, wait, what, Some(since));
-        waiting.watching(&workload.nodes).until_seen(scaled).await
+        let scaled = waiting.watching(&workload.nodes).until_seen(scaled);
+        let boots = Boots {
+            session: &self.0.session,
+            group: &self.topology().resource_group,
+            cluster: &objects.name,
+            workload: Some(workload),
+        };
+        boots.unless_one_fails(scaled).await
     }
 
     fn expect_replicas(&self, name: &str, replicas: u32) {
@@ -262,4 +295,10 @@ impl Trial {
             .as_deref()
             .ok_or_else(|| Error::skip("scaling needs the cluster's management cluster"))
     }
+}
+
+fn instances_of(arm: &ArmState, scale_set: &ArmId) -> Vec<ArmId> {
+    let ids = arm.machines().filter_map(|machine| machine.arm_id("/id"));
+    ids.filter(|id| id.parent().as_ref() == Some(scale_set))
+        .collect()
 }

@@ -152,6 +152,9 @@ fn held_up(object: &Value, condition: &Value) -> Option<Work> {
             condition.is("/type", "Ready") || condition.is("/type", "HelmReleaseProxiesReady");
         return (!summary && HELM_FAILURES.contains(&reason)).then_some(Work::AddOns);
     }
+    if reason == "NamespaceNotAllowedByIdentity" {
+        return Some(Work::Resources);
+    }
     let message = condition.text("/message")?;
     let retried = message.contains("will be requeued") && mentions(message, &CAPZ_IS_WAITING);
     match reason {

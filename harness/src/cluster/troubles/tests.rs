@@ -169,6 +169,18 @@ fn what_capz_shows_on_the_way_to_a_healthy_cluster_ends_nothing() {
     }
 }
 
+/// CAPZ gives neither an Event nor a message.
+#[test]
+fn an_identity_that_forbids_the_namespace_ends_a_wait() {
+    let condition = json!({"type": "NetworkInfrastructureReady", "status": "False", "reason": "NamespaceNotAllowedByIdentity"});
+    assert_eq!(
+        Story::capz("AzureCluster")
+            .shows(0, condition)
+            .ends_provisioning(),
+        Some(GRACE)
+    );
+}
+
 #[test]
 fn a_deletion_is_ended_only_by_what_blocks_it() {
     let ends = |code: &str| {
