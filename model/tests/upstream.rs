@@ -38,7 +38,12 @@ fn statuses(upstream: &Path) -> Result<(), Failed> {
     ] {
         let file = text::read(upstream.join(format!("../real-capz/{flavor}.yaml")))?;
         for document in yaml::documents(flavor, &file)? {
-            let (object, mut worse) = (&document.value, document.value.clone());
+            let mut object = document.value;
+            // Most were recorded without their spec.
+            if object.get("spec").is_none() {
+                object["spec"]["replicas"] = object["status"]["replicas"].clone();
+            }
+            let (object, mut worse) = (&object, object.clone());
             let (kind, described) = (
                 object.text("/kind").unwrap_or_default(),
                 status::describe(object),
@@ -71,12 +76,7 @@ fn statuses(upstream: &Path) -> Result<(), Failed> {
                 }
                 _ => continue,
             };
-            // A status may have been recorded without its spec.
-            let mut object = object.clone();
-            if kind != "Cluster" && object.pointer("/spec/replicas").is_none() {
-                object["spec"]["replicas"] = object["status"]["replicas"].clone();
-            }
-            assert!(ready(&object) && !ready(&worse), "{flavor}: {described}");
+            assert!(ready(object) && !ready(&worse), "{flavor}: {described}");
             assert!(!described.contains("no status"), "{flavor}: {described}");
             *seen
                 .entry(format!("{kind} {}", object["apiVersion"]))

@@ -40,7 +40,9 @@ fn each_runs_or_is_told_what_it_lacks() {
             "needs the AzureClusterIdentity central in namespace identities",
         ),
         (
-            IDENTITY_REF.replace("${AZURE_CLUSTER_IDENTITY_SECRET_NAME}", "their-secret"),
+            IDENTITY_REF
+                .replace("${AZURE_CLUSTER_IDENTITY_SECRET_NAME}", "their-secret")
+                .replace("${AZURE_CLUSTER_IDENTITY_SECRET_NAMESPACE}", "identities"),
             101,
             "AzureClusterIdentity team-identity needs the Secret their-secret",
         ),

@@ -14,12 +14,15 @@ use crate::run::Session;
 use crate::settings::Wait;
 use crate::{Error, Result};
 
-/// What kubeadm and cloud-init print when they give up, the most telling first.
-const FAILURES: [&str; 4] = [
-    "error execution phase",
+/// What kubeadm prints when it gives up. Its reasons follow.
+const KUBEADM_FAILED: &str = "error execution phase";
+
+/// What cloud-init and Cloudbase-Init print when a bootstrap script fails. Its output precedes.
+const SCRIPT_FAILED: [&str; 4] = [
     "Failed to run module scripts_user",
     "Failed to run module scripts-user",
     "Failed running /var/lib/cloud",
+    "User_data script ended with return code: 1",
 ];
 
 /// What kubeadm prints when it has done its part.
@@ -28,7 +31,6 @@ const SUCCESSES: [&str; 2] = [
     "control-plane has initialized successfully",
 ];
 
-/// How many lines are quoted from the failure on. kubeadm lists its reasons below its verdict.
 const QUOTED_LINES: usize = 4;
 
 /// The machines that CAPZ makes for one cluster.
@@ -94,9 +96,11 @@ fn last_words(log: &str) -> Option<String> {
         return None;
     }
     let lines: Vec<&str> = log.lines().map(str::trim_end).collect();
-    let at = FAILURES
-        .iter()
-        .find_map(|phrase| lines.iter().rposition(|line| line.contains(phrase)))?;
+    let last = |phrase: &str| lines.iter().rposition(|line| line.contains(phrase));
+    let at = last(KUBEADM_FAILED).or_else(|| {
+        let end = SCRIPT_FAILED.into_iter().find_map(last)?;
+        Some((end + 1).saturating_sub(QUOTED_LINES))
+    })?;
     let quoted = lines.iter().skip(at).take(QUOTED_LINES);
     Some(Vec::from_iter(quoted.map(|line| format!("  {line}"))).join("\n"))
 }
@@ -117,7 +121,11 @@ mod tests {
             words.starts_with("  [  21.0]") && words.ends_with("scripts_user"),
             "{words}"
         );
-        assert!(last_words(&[booting, script].concat()).is_some());
+        assert!(
+            last_words(&[booting, script].concat())
+                .unwrap()
+                .contains("pre-flight")
+        );
         let joined = "[  40.0] cloud-init[1402]: This node has joined the cluster:\r\n";
         assert_eq!(last_words(&[kubeadm, joined, script].concat()), None);
     }

@@ -282,17 +282,6 @@ impl Kube {
         Ok((path, self.send(Method::PATCH, &url, Some(body)).await?))
     }
 
-    /// Has the server judge [`Self::apply`], and store nothing.
-    pub async fn rehearse_apply(&self, namespace: &str, object: &Value) -> Result {
-        let path = self.path_of(namespace, object).await?;
-        let query = "fieldManager=kubetrial&force=true&fieldValidation=Strict&dryRun=All";
-        let body = Some(("application/apply-patch+yaml", object));
-        let reply = self
-            .send(Method::PATCH, &format!("{path}?{query}"), body)
-            .await?;
-        reply.success().map(drop)
-    }
-
     /// Creates an object as it is, status included, unless one of its name exists.
     pub async fn create(&self, object: &Value) -> Result {
         let path = self

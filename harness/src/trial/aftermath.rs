@@ -1,6 +1,7 @@
 //! What follows every spec without its asking: cleanup, and the checks that hold for all.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures::future::join_all;
 use kubetrial_model::json::JsonExt;
@@ -171,6 +172,7 @@ impl Trial {
             .workload()
             .controllers()
             .into_iter()
+            .filter(|pod| !is_leaving(pod, |node| self.workload().nodes.get("", node)))
             .chain(self.0.session.management_controllers());
         let mut deaths = Deaths::new();
         for pod in pods {
@@ -236,5 +238,32 @@ fn nothing_has_failed(arm: &ArmState) -> Result {
         Ok(())
     } else {
         Err(Error::new(format!("in the state Failed: {}", failed.join(", "))).check("failed-state"))
+    }
+}
+
+/// When a control-plane machine is removed, its etcd exits as a matter of course, and its API server with it.
+fn is_leaving(pod: &Value, node: impl Fn(&str) -> Option<Arc<Value>>) -> bool {
+    let needs_member = pod.name().starts_with("etcd-") || pod.name().starts_with("kube-apiserver-");
+    let host = pod.text("/spec/nodeName").filter(|_| needs_member);
+    host.is_some_and(|host| node(host).is_none_or(|node| node.flag("/spec/unschedulable")))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_what_needs_the_etcd_of_a_drained_machine_may_die() {
+        let may_die = |name: &str, cordoned: Option<bool>| {
+            let pod = json!({"metadata": {"name": name}, "spec": {"nodeName": "cp"}});
+            is_leaving(&pod, |_| {
+                cordoned.map(|is| Arc::new(json!({"spec": {"unschedulable": is}})))
+            })
+        };
+        assert!(may_die("etcd-cp", Some(true)) && may_die("kube-apiserver-cp", None));
+        assert!(!may_die("etcd-cp", Some(false)));
+        assert!(!may_die("cloud-controller-manager-cp", Some(true)));
     }
 }

@@ -68,21 +68,33 @@ impl Trial {
         .map(drop)
     }
 
-    /// Deletes the instances that are not `known` and have no Node. CAPZ renews a scale set's join
-    /// token only when it adds an instance itself, so an autoscaler's may never join, and CAPZ
-    /// would not remove it either.
+    /// Deletes the instances that are not `known` and get no Node within the grace period. CAPZ
+    /// renews a scale set's join token only when it adds an instance itself, so an autoscaler's
+    /// may never join, and CAPZ would not remove it either.
     pub(super) async fn remove_unjoined(&self, scale_set: &ArmId, known: &[ArmId]) -> Result {
-        for instance in instances_of(&*self.arm().await?, scale_set) {
-            let nodes = self.workload().nodes.all();
-            let joined = nodes
+        let nodes = &self.workload().nodes;
+        let mut added = instances_of(&*self.arm().await?, scale_set);
+        added.retain(|instance| !known.contains(instance));
+        let unjoined = || {
+            let joined: Vec<ArmId> = nodes
+                .all()
                 .iter()
-                .any(|node| machine_of(node).as_ref() == Some(&instance));
-            if !joined && !known.contains(&instance) {
+                .filter_map(|node| machine_of(node))
+                .collect();
+            Vec::from_iter(added.iter().filter(|instance| !joined.contains(instance)))
+        };
+        let waiting = self.waiting(Wait::Grace, "the autoscaled instances to join");
+        let joining = waiting.watching(nodes).until_seen(|| {
+            ensure!(unjoined().is_empty(), "not all have a Node");
+            Ok(())
+        });
+        if joining.await.is_err() {
+            for instance in unjoined() {
                 self.step(format!(
                     "clean up: delete {}, which has no Node",
                     instance.short()
                 ));
-                self.remove_resource(&instance).await?;
+                self.remove_resource(instance).await?;
             }
         }
         Ok(())
