@@ -3,11 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::json::{Json, merged, non_empty, pruned};
-use crate::kinds;
+use crate::kubeadm::Format;
 use crate::management::Objects;
 use crate::pki::Authority;
-
-const KUBEADM: &str = "kubeadm.k8s.io/v1beta3";
+use crate::{kinds, names};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Step {
@@ -55,6 +54,7 @@ impl Bootstrap {
         version: &str,
         mut files: Vec<Value>,
     ) -> anyhow::Result<String> {
+        let format = Format::of(version);
         let mut add = |path: &str, content: String| {
             files.push(json!({
                 "path": path,
@@ -68,7 +68,8 @@ impl Bootstrap {
             add("/etc/kubernetes/pki/ca.key", self.authority.key());
         }
         let command = if step == Step::Init {
-            let init = document("InitConfiguration", &config["initConfiguration"], json!({}));
+            let init =
+                format.document("InitConfiguration", &config["initConfiguration"], json!({}));
             let cluster = self.cluster_configuration(&config["clusterConfiguration"], version);
             add(
                 "/run/kubeadm/kubeadm.yaml",
@@ -76,11 +77,11 @@ impl Bootstrap {
             );
             "kubeadm init --config /run/kubeadm/kubeadm.yaml"
         } else {
-            let join = document(
+            let join = format.document(
                 "JoinConfiguration",
                 &config["joinConfiguration"],
                 json!({
-                    "discovery": {"bootstrapToken": {"apiServerEndpoint": self.endpoint}},
+                    "discovery": {"bootstrapToken": {"apiServerEndpoint": self.endpoint, "token": names::join_token()}},
                     "controlPlane": (step == Step::JoinControlPlane).then(|| json!({})),
                 }),
             );
@@ -93,7 +94,7 @@ impl Bootstrap {
         );
         let commands = [before, &[command.into()], after].concat();
         Ok(format!(
-            "#cloud-config\n{}",
+            "## template: jinja\n#cloud-config\n{}",
             yaml(&json!({"write_files": files, "runcmd": commands}))?
         ))
     }
@@ -122,15 +123,10 @@ impl Bootstrap {
         } else {
             defaults
         };
-        document(
+        Format::of(version).document(
             "ClusterConfiguration",
             &settings,
             json!({"controlPlaneEndpoint": self.endpoint}),
         )
     }
-}
-
-fn document(kind: &str, given: &Value, fixed: Value) -> Value {
-    let header = json!({"apiVersion": KUBEADM, "kind": kind});
-    pruned(merged(merged(given.clone(), header), fixed))
 }

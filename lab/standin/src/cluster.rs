@@ -12,17 +12,18 @@ use serde_json::{Value, json};
 
 use crate::arm::Arm;
 use crate::bootstrap::{Bootstrap, Step};
+use crate::compute::Blueprint;
 use crate::context::{CLUSTER_LABEL, Context};
 use crate::group::{Group, Recipe, find};
 use crate::identity::credentials;
 use crate::json::Json;
 use crate::network::Cloud;
 use crate::network::layout::Layout;
-use crate::network::spec::ClusterSpec;
+use crate::network::spec::{ClusterSpec, Role};
 use crate::nodes::Nodes;
 use crate::pki::Authority;
 use crate::progress::Key;
-use crate::{kinds, limits, machines, pools, status, teardown};
+use crate::{kinds, limits, machines, pools, status, teardown, warnings};
 
 /// A cluster whose network exists: all that its machines need.
 pub struct Site<'a> {
@@ -33,18 +34,70 @@ pub struct Site<'a> {
 }
 
 impl Site<'_> {
-    /// Waits until a machine of `group` can take `step`, and returns its recipe and custom data.
-    pub async fn prepare(&self, group: &Group, step: Step) -> (Recipe, String) {
-        let recipe = group.recipe(self.cx).await;
-        if step != Step::Init {
-            self.cx.until_control_plane_starts().await;
-        }
-        let render = || async {
-            self.bootstrap
-                .custom_data(step, &recipe.config, group.version(), recipe.files.clone())
+    /// Waits until a machine of `group` can take `step`.
+    pub async fn prepare(&self, group: &Group, step: Step) -> Prepared {
+        let cx = self.cx;
+        let recipe = group.recipe(cx).await;
+        let given = [
+            "/networkInterfaces/0/acceleratedNetworking",
+            "/acceleratedNetworking",
+        ];
+        let given = given
+            .iter()
+            .find_map(|pointer| recipe.machine.at(pointer).as_bool());
+        let size = recipe.machine.text("/vmSize");
+        let of_size = || cx.shared.sizes.is_accelerated(self.cloud, size);
+        let accelerated = match given {
+            Some(given) => given,
+            None => cx.persist(&group.infrastructure(), of_size).await,
         };
-        let custom_data = self.cx.persist(&group.key, render).await;
-        (recipe, custom_data)
+        if step != Step::Init {
+            cx.until(|| cx.progress.borrow().control_plane_initialized.then_some(()))
+                .await;
+        }
+        let render = || async { self.custom_data(group, step, &recipe) };
+        Prepared {
+            custom_data: cx.persist(&group.key, render).await,
+            recipe,
+            accelerated,
+        }
+    }
+
+    /// Each call gives a machine that joins another token.
+    pub fn custom_data(
+        &self,
+        group: &Group,
+        step: Step,
+        recipe: &Recipe,
+    ) -> anyhow::Result<String> {
+        self.bootstrap
+            .custom_data(step, &recipe.config, group.version(), recipe.files.clone())
+    }
+}
+
+/// All that is known of a machine before it has a name.
+pub struct Prepared {
+    pub recipe: Recipe,
+    pub custom_data: String,
+    accelerated: bool,
+}
+
+impl Prepared {
+    pub fn blueprint<'a>(
+        &'a self,
+        layout: &'a Layout,
+        role: Role,
+        zones: Vec<String>,
+    ) -> Blueprint<'a> {
+        Blueprint {
+            layout,
+            machine: &self.recipe.machine,
+            image: &self.recipe.image,
+            custom_data: &self.custom_data,
+            accelerated: self.accelerated,
+            role,
+            zones,
+        }
     }
 }
 
@@ -64,8 +117,7 @@ pub async fn manage(cx: Context) {
             biased;
             message = refused => {
                 cx.warn(&key, &message).await;
-                let failed = status::refused(&message);
-                cx.persist(&key, || api.patch_status(&cx.name, &failed)).await;
+                status::publish_refusal(&cx, &message).await;
             }
             _ = join3(provisioning, status::publish(&cx), limits::give_notices(&cx)) => {}
         }
@@ -98,15 +150,19 @@ pub fn infrastructure(cluster: &Value) -> Key {
 /// Waits for the objects that say where in Azure the cluster goes, and as whom.
 async fn locate(cx: &Context, cluster: &Value) -> Cloud {
     let subject = &infrastructure(cluster);
-    let azure_cluster = cx
-        .require(subject, &cx.objects, |objects| find(objects, subject))
-        .await;
+    let azure_cluster = cx.require(subject, |objects| find(objects, subject)).await;
     let credentials = credentials(cx, subject, azure_cluster.at("/spec/identityRef")).await;
     let read_spec = || async {
         let latest = cx
             .get(subject.kind, &subject.name)
             .unwrap_or_else(|| azure_cluster.clone());
-        ClusterSpec::defaulted(&subject.name, &latest["spec"]).context("invalid spec")
+        let spec =
+            ClusterSpec::defaulted(&subject.name, &latest["spec"]).context("invalid spec")?;
+        anyhow::ensure!(
+            !spec.subscription.is_empty(),
+            "spec.subscriptionID is not set"
+        );
+        Ok(spec)
     };
     let layout = Layout {
         cluster: cx.name.clone(),
@@ -135,10 +191,8 @@ async fn provision(cx: &Context, cluster: &Arc<Value>, slot: &OnceLock<Cloud>) {
         let defaults = json!({"spec": cloud.layout.spec});
         let api = cx.api(subject.kind);
         let written = cx.persist(subject, || api.patch(&subject.name, &defaults));
-        let ((), host) = join(written, cx.persist(subject, || cloud.provision())).await;
-        let site = &cx
-            .persist(subject, || open(cx, cluster, cloud, &host))
-            .await;
+        join(written, cx.persist(subject, || cloud.provision())).await;
+        let site = &cx.persist(subject, || open(cx, cluster, cloud)).await;
         cx.log_info(subject, "Successfully reconciled AzureCluster");
         cx.progress
             .send_modify(|progress| progress.infrastructure_ready = true);
@@ -148,7 +202,12 @@ async fn provision(cx: &Context, cluster: &Arc<Value>, slot: &OnceLock<Cloud>) {
         )
         .await;
     };
-    join(cloud_configs, machines).await;
+    let warnings = async {
+        if cloud.arm.credentials.is_service_principal {
+            warnings::repeat_for_machines_without_identity(cx).await;
+        }
+    };
+    join3(cloud_configs, machines, warnings).await;
 }
 
 /// Publishes the endpoint, the certificate authority and the kubeconfig.
@@ -156,9 +215,8 @@ async fn open<'a>(
     cx: &'a Context,
     cluster: &Arc<Value>,
     cloud: &'a Cloud,
-    host: &str,
 ) -> anyhow::Result<Site<'a>> {
-    let port = cloud.layout.api_port;
+    let (host, port) = (cloud.layout.api_host(), cloud.layout.api_port);
     let endpoint = format!("{host}:{port}");
     let authority = Authority::generate()?;
     let kubeconfig = authority.kubeconfig(&cx.name, &endpoint, &cx.shared.config.proxy)?;

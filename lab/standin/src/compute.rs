@@ -2,16 +2,25 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::json::{Json, merged, non_empty, pruned};
 use crate::network::layout::{Layout, Resource, reference};
 use crate::network::spec::{Role, Subnet, has_ipv6};
-use crate::{Fault, names};
-
-const GALLERY: &str = "ClusterAPI-f72ceb4f-5159-4c26-a0fe-2ea738f0d019";
+use crate::{Fault, image, names};
 
 pub fn is_windows(machine: &Value) -> bool {
     machine.text("/osDisk/osType") == "Windows"
+}
+
+/// The part of a scale set that holds custom data. ARM never shows that, so a tag has its hash.
+pub fn custom_data_of_scale_set(custom_data: &str) -> Value {
+    let encoded = BASE64_STANDARD.encode(custom_data);
+    let hash = Sha256::digest(&encoded).into_iter();
+    json!({
+        "tags": {"capz-custom-data-hash": hash.map(|byte| format!("{byte:02x}")).collect::<String>()},
+        "properties": {"virtualMachineProfile": {"osProfile": {"customData": encoded}}},
+    })
 }
 
 /// What a VM, or every instance of a scale set, is made from.
@@ -20,7 +29,8 @@ pub struct Blueprint<'a> {
     /// An AzureMachine's spec, or an AzureMachinePool's template with the pool's identity.
     pub machine: &'a Value,
     pub role: Role,
-    pub version: &'a str,
+    pub image: &'a Value,
+    pub accelerated: bool,
     pub custom_data: &'a str,
     pub zones: Vec<String>,
 }
@@ -32,6 +42,8 @@ pub struct VirtualMachine {
     pub nic: Resource,
     pub vm: Resource,
     pub extensions: Vec<Resource>,
+    /// The ids of the disks, which come with the VM but do not go with it.
+    pub disks: Vec<String>,
 }
 
 impl Blueprint<'_> {
@@ -73,7 +85,8 @@ impl Blueprint<'_> {
             "publicIPAddress": address.as_ref().map(|address| reference(address.id.as_str())),
             "loadBalancerBackendAddressPools": pools.collect::<Value>(),
         });
-        let nic = json!({"properties": {
+        let nic = json!({"tags": self.tags(), "properties": {
+            "enableAcceleratedNetworking": self.accelerated,
             "enableIPForwarding": self.machine["enableIPForwarding"] == true,
             "ipConfigurations": self.ip_configurations("pipConfig", primary, true),
         }});
@@ -83,23 +96,15 @@ impl Blueprint<'_> {
             nic,
         );
 
-        let data_disks = self.machine.items("/dataDisks").iter().map(|disk| {
-            json!({
-                "name": format!("{name}_{}", disk.text("/nameSuffix")),
-                "lun": disk["lun"],
-                "diskSizeGB": disk["diskSizeGB"],
-                "createOption": "Empty",
-                "deleteOption": "Delete",
-            })
-        });
+        let os_disk = format!("{name}_OSDisk");
         let properties = merged(
             self.profile(),
             json!({
                 "hardwareProfile": {"vmSize": self.machine["vmSize"]},
-                "osProfile": {"computerName": name},
+                "osProfile": {"computerName": name, "allowExtensionOperations": self.allows_extensions()},
                 "storageProfile": {
-                    "osDisk": {"name": format!("{name}_OSDisk"), "deleteOption": "Delete"},
-                    "dataDisks": data_disks.collect::<Value>(),
+                    "osDisk": {"name": os_disk},
+                    "dataDisks": self.data_disks(name),
                 },
                 "networkProfile": {"networkInterfaces": [
                     {"id": nic.id, "properties": {"primary": true}},
@@ -115,7 +120,13 @@ impl Blueprint<'_> {
             id: format!("{}/extensions/{}", vm.id, extension.text("/name")),
             body: json!({"location": layout.spec.location, "properties": extension["properties"]}),
         });
+        let data_disks = self.data_disks(name);
+        let disks = data_disks
+            .iter()
+            .map(|disk| disk.text("/name"))
+            .chain([os_disk.as_str()]);
         VirtualMachine {
+            disks: disks.map(|disk| layout.id("Compute/disks", disk)).collect(),
             extensions: extensions.collect(),
             access: address.or(ssh),
             nic,
@@ -124,10 +135,9 @@ impl Blueprint<'_> {
     }
 
     pub fn scale_set(&self, name: &str, capacity: usize, faults: &[Fault]) -> Resource {
-        let outbound = self.layout.spec.network.node_outbound_lb.iter();
-        let pools: Value = outbound
-            .map(|balancer| self.layout.pool(balancer))
-            .collect();
+        let outbound = self.layout.spec.network.node_outbound_lb.as_ref();
+        let pools = outbound.map(|balancer| [self.layout.pool(balancer)]);
+        let some = |items: Vec<Value>| Some(items).filter(|items| !items.is_empty());
         let primary = json!({"loadBalancerBackendAddressPools": pools});
         let spares = is_windows(self.machine) && faults.contains(&Fault::VmssOverprovision);
         let ipv6 = !faults.contains(&Fault::VmssNoIpv6);
@@ -135,11 +145,13 @@ impl Blueprint<'_> {
             self.profile(),
             json!({
                 "osProfile": {"computerNamePrefix": name},
-                "extensionProfile": {"extensions": self.extensions().collect::<Value>()},
+                "extensionProfile": {"extensions": some(self.extensions().collect())},
+                "storageProfile": {"dataDisks": some(self.data_disks(name))},
                 "networkProfile": {"networkInterfaceConfigurations": [{
                     "name": format!("{name}-nic-0"),
                     "properties": {
                         "primary": true,
+                        "enableAcceleratedNetworking": self.accelerated,
                         "enableIPForwarding": true,
                         "ipConfigurations": self.ip_configurations("ipConfig0", primary, ipv6),
                     },
@@ -156,7 +168,30 @@ impl Blueprint<'_> {
                 "virtualMachineProfile": profile,
             },
         });
+        let body = merged(body, custom_data_of_scale_set(self.custom_data));
         self.resource("Compute/virtualMachineScaleSets", name, body)
+    }
+
+    fn data_disks(&self, owner: &str) -> Vec<Value> {
+        let disk = |disk: &Value| {
+            let ultra = disk.text("/managedDisk/storageAccountType") == "UltraSSD_LRS";
+            let usual = if ultra { "None" } else { "ReadWrite" };
+            json!({
+                "name": format!("{owner}_{}", disk.text("/nameSuffix")),
+                "lun": disk["lun"],
+                "diskSizeGB": disk["diskSizeGB"],
+                "caching": non_empty(disk.text("/cachingType")).unwrap_or(usual),
+                "managedDisk": disk["managedDisk"],
+                "createOption": "Empty",
+            })
+        };
+        self.machine.items("/dataDisks").iter().map(disk).collect()
+    }
+
+    /// The machine's own, and the one by which the cloud provider would know its cluster.
+    fn tags(&self) -> Value {
+        let owned = json!({format!("kubernetes.io_cluster_{}", self.layout.cluster): "owned"});
+        merged(self.machine["additionalTags"].clone(), owned)
     }
 
     fn resource(&self, path: &str, name: &str, body: Value) -> Resource {
@@ -182,7 +217,7 @@ impl Blueprint<'_> {
         let common = json!({
             "identity": identity,
             "zones": (!self.zones.is_empty()).then_some(&self.zones),
-            "tags": self.machine["additionalTags"],
+            "tags": self.tags(),
         });
         self.layout
             .resource(self.layout.id(path, name), Some(role), merged(body, common))
@@ -258,10 +293,11 @@ impl Blueprint<'_> {
             "osProfile": merged(user, login),
             "diagnosticsProfile": {"bootDiagnostics": {"enabled": true}},
             "storageProfile": {
-                "imageReference": self.image(),
+                "imageReference": image::to_arm(self.image),
                 "osDisk": {
                     "osType": self.os(),
                     "createOption": "FromImage",
+                    "caching": non_empty(self.machine.text("/osDisk/cachingType")).unwrap_or("None"),
                     "diskSizeGB": self.machine.at("/osDisk/diskSizeGB"),
                     "managedDisk": self.machine.at("/osDisk/managedDisk"),
                 },
@@ -277,36 +313,11 @@ impl Blueprint<'_> {
         }
     }
 
-    fn image(&self) -> Value {
-        let image = &self.machine["image"];
-        if let Some(id) = image["id"].as_str() {
-            return reference(id);
-        }
-        if image["marketplace"].is_object() {
-            return merged(
-                image["marketplace"].clone(),
-                json!({"thirdPartyImage": null}),
-            );
-        }
-        let or = |pointer, default| non_empty(image.text(pointer)).unwrap_or(default);
-        let usual = if is_windows(self.machine) {
-            "capi-win-2019-containerd"
-        } else {
-            "capi-ubun2-2404"
-        };
-        let id = format!(
-            "/CommunityGalleries/{}/Images/{}/Versions/{}",
-            or("/computeGallery/gallery", GALLERY),
-            or("/computeGallery/name", usual),
-            or(
-                "/computeGallery/version",
-                self.version.trim_start_matches('v')
-            ),
-        );
-        json!({"communityGalleryImageId": id})
+    fn allows_extensions(&self) -> bool {
+        self.machine["disableExtensionOperations"] != true
     }
 
-    /// The template's own, then the one through which Azure learns whether the machine joined.
+    /// The template's own and, if it asks, the one that tells Azure whether the machine joined.
     fn extensions(&self) -> impl Iterator<Item = Value> {
         let bootstrap = json!({
             "name": format!("CAPZ.{}.Bootstrapping", self.os()),
@@ -314,7 +325,9 @@ impl Blueprint<'_> {
             "version": "1.0",
         });
         let declared = self.machine.items("/vmExtensions").iter().cloned();
-        declared.chain([bootstrap]).map(|extension| {
+        let asked =
+            self.machine["disableVMBootstrapExtension"] == false && self.allows_extensions();
+        declared.chain(asked.then_some(bootstrap)).map(|extension| {
             pruned(json!({"name": extension["name"], "properties": {
                 "publisher": extension["publisher"],
                 "type": extension["name"],

@@ -14,6 +14,7 @@ use crate::kinds::{self, Kind};
 use crate::management::{Management, Objects, Writer};
 use crate::progress::{Key, Problem, Progress};
 use crate::report::Log;
+use crate::sizes::Sizes;
 use crate::{Config, Fault};
 
 pub const CLUSTER_LABEL: &str = "cluster.x-k8s.io/cluster-name";
@@ -23,6 +24,7 @@ pub struct Shared {
     pub management: Management,
     pub http: reqwest::Client,
     pub log: Log,
+    pub sizes: Sizes,
 }
 
 impl Shared {
@@ -38,6 +40,7 @@ impl Shared {
         let management = Management::new(config.management.clone());
         Ok(Self {
             log: Log::open(&config.log)?,
+            sizes: Sizes::default(),
             management,
             http,
             config,
@@ -145,20 +148,14 @@ impl Context {
         }
     }
 
-    pub async fn until_control_plane_starts(&self) {
-        self.until(|| self.progress.borrow().control_plane_started.then_some(()))
-            .await;
-    }
-
-    /// Waits until `look` finds all it needs in `objects`. Meanwhile the conditions of `subject`
+    /// Waits until `look` finds all it needs in the namespace. Meanwhile the conditions of `subject`
     /// name what is missing.
     pub async fn require<T>(
         &self,
         subject: &Key,
-        objects: &watch::Sender<Objects>,
         look: impl Fn(&Objects) -> Result<T, String>,
     ) -> T {
-        let mut objects = objects.subscribe();
+        let mut objects = self.objects.subscribe();
         loop {
             let found = look(&objects.borrow_and_update());
             self.set_problem(

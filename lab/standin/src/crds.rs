@@ -52,20 +52,25 @@ fn definition(kind: Kind) -> Value {
     let ApiResource {
         version, plural, ..
     } = kind.resource();
+    let newer = kind.has_v1beta2().then_some("v1beta2");
     // Older templates still hold machine templates of the version before, in the same shape.
     let older = matches!(kind, AZURE_TEMPLATE | KUBEADM_TEMPLATE).then_some("v1alpha4");
-    let versions = [version.as_str()].into_iter().chain(older).map(|name| {
-        json!({
-            "name": name,
-            "served": true,
-            "storage": name == version,
-            "subresources": {"status": {}},
-            "schema": {"openAPIV3Schema": {
-                "type": "object",
-                "x-kubernetes-preserve-unknown-fields": true,
-            }},
-        })
-    });
+    let versions = [version.as_str()]
+        .into_iter()
+        .chain(older)
+        .chain(newer)
+        .map(|name| {
+            json!({
+                "name": name,
+                "served": true,
+                "storage": name == version,
+                "subresources": {"status": {}},
+                "schema": {"openAPIV3Schema": {
+                    "type": "object",
+                    "x-kubernetes-preserve-unknown-fields": true,
+                }},
+            })
+        });
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",

@@ -10,7 +10,7 @@ use crate::kinds::{self, Kind};
 use crate::management::Objects;
 use crate::network::Cloud;
 use crate::progress::Key;
-use crate::{bootstrap, cloud_config};
+use crate::{bootstrap, cloud_config, image};
 
 pub const KINDS: [Kind; 3] = [kinds::CONTROL_PLANE, kinds::DEPLOYMENT, kinds::POOL];
 
@@ -26,6 +26,8 @@ pub struct Recipe {
     pub machine: Value,
     /// A KubeadmConfig's spec.
     pub config: Value,
+    /// Its own, or CAPZ's default.
+    pub image: Value,
     pub files: Vec<Value>,
 }
 
@@ -91,6 +93,10 @@ impl Group {
 
     pub fn infrastructure(&self) -> Key {
         let (kind, pointer) = match self.key.kind {
+            kinds::CONTROL_PLANE if self.object.at("/spec/machineTemplate/spec").is_object() => (
+                kinds::AZURE_TEMPLATE,
+                "/spec/machineTemplate/spec/infrastructureRef/name",
+            ),
             kinds::CONTROL_PLANE => (
                 kinds::AZURE_TEMPLATE,
                 "/spec/machineTemplate/infrastructureRef/name",
@@ -119,7 +125,23 @@ impl Group {
         }
     }
 
-    fn machine(&self, objects: &Objects) -> Result<Value, String> {
+    /// Those of the AzureMachinePool, or that each AzureMachine gets.
+    pub fn annotations(&self, objects: &Objects) -> Value {
+        let pointer = match self.key.kind {
+            kinds::POOL => "/metadata/annotations",
+            _ => "/spec/template/metadata/annotations",
+        };
+        let object = find(objects, &self.infrastructure());
+        let given = object.map_or(Value::Null, |object| object.at(pointer).clone());
+        match self.object.at("/spec/template/metadata/annotations") {
+            own @ Value::Object(_) if self.key.kind == kinds::DEPLOYMENT => {
+                merged(given, own.clone())
+            }
+            _ => given,
+        }
+    }
+
+    pub fn machine(&self, objects: &Objects) -> Result<Value, String> {
         let object = find(objects, &self.infrastructure())?;
         if self.key.kind != kinds::POOL {
             return Ok(object.at("/spec/template/spec").clone());
@@ -140,18 +162,17 @@ impl Group {
             let config = find(objects, &self.kubeadm())?.at(pointer).clone();
             Ok(Recipe {
                 files: bootstrap::files(&config, objects)?,
+                image: image::chosen(&machine, &self.annotations(objects), self.version()),
                 machine,
                 config,
             })
         };
-        cx.require(&self.key, &cx.objects, look).await
+        cx.require(&self.key, look).await
     }
 
     /// Writes the Secret with the group's `azure.json`, unless the user has supplied it.
     pub async fn write_cloud_config(&self, cx: &Context, cloud: &Cloud) {
-        let machine = cx
-            .require(&self.key, &cx.objects, |objects| self.machine(objects))
-            .await;
+        let machine = cx.require(&self.key, |objects| self.machine(objects)).await;
         let name = format!("{}-azure-json", self.infrastructure().name);
         if cx.get(kinds::SECRET, &name).is_none() {
             let settings =

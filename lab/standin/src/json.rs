@@ -24,6 +24,10 @@ pub trait Json {
         self.text("/metadata/name")
     }
 
+    fn is_v1beta2(&self) -> bool {
+        self.text("/apiVersion").ends_with("/v1beta2")
+    }
+
     fn is_deleting(&self) -> bool {
         !self.at("/metadata/deletionTimestamp").is_null()
     }

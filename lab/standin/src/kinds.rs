@@ -54,11 +54,13 @@ pub const WATCHED: [Kind; 12] = [
 ];
 
 /// Kinds that it only writes, or defines so that a template gets as far as its refusal.
-pub const UNWATCHED: [Kind; 15] = [
+pub const UNWATCHED: [Kind; 17] = [
     MACHINE,
     AZURE_MACHINE,
     HEALTH_CHECK,
     kind(CORE, "ClusterClass"),
+    kind(BOOTSTRAP, "K0sWorkerConfigTemplate"),
+    kind(CONTROL, "K0sControlPlane"),
     kind(CONTROL, "KubeadmControlPlaneTemplate"),
     kind(INFRASTRUCTURE, "AzureClusterTemplate"),
     kind(INFRASTRUCTURE, "AzureManagedCluster"),
@@ -80,6 +82,11 @@ impl Kind {
             _ => "v1beta1",
         };
         ApiResource::from_gvk(&GroupVersionKind::gvk(self.group, version, self.name))
+    }
+
+    /// Cluster API's own kinds have it. CAPZ's and the Helm add-on's do not.
+    pub fn has_v1beta2(self) -> bool {
+        matches!(self.group, CORE | BOOTSTRAP | CONTROL) || self == RESOURCE_SET
     }
 
     pub fn api_version(self) -> String {

@@ -1,7 +1,7 @@
 //! A stand-in for Cluster API, its kubeadm providers and CAPZ.
 //!
 //! It turns a template's objects into Azure resources, named and shaped as CAPZ would, and reports
-//! back in Cluster API's v1beta1 statuses. It talks only to Kubernetes API servers and to ARM's
+//! back in Cluster API's statuses. It talks only to Kubernetes API servers and to ARM's
 //! REST API, so the real controllers can take its place.
 
 mod arm;
@@ -13,8 +13,10 @@ mod context;
 mod crds;
 mod group;
 mod identity;
+mod image;
 mod json;
 mod kinds;
+mod kubeadm;
 mod limits;
 mod machines;
 mod management;
@@ -27,8 +29,10 @@ mod progress;
 mod report;
 #[cfg(test)]
 mod shape_tests;
+mod sizes;
 mod status;
 mod teardown;
+mod warnings;
 
 use std::collections::HashSet;
 use std::path::PathBuf;

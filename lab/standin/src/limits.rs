@@ -9,6 +9,7 @@ use crate::group::Group;
 use crate::json::Json;
 use crate::kinds;
 use crate::management::Objects;
+use crate::progress::Key;
 
 /// Why this cluster cannot be provisioned here, if it cannot.
 pub fn refusal(objects: &Objects, cluster: &Value) -> Option<String> {
@@ -19,6 +20,7 @@ pub fn refusal(objects: &Objects, cluster: &Value) -> Option<String> {
         let pool = objects.get(key.kind, &key.name);
         pool.is_some_and(|pool| pool.text("/spec/orchestrationMode") == "Flexible")
     };
+    let groups = Group::all(objects, cluster);
     let feature = if cluster.at("/spec/topology").is_object() {
         "ClusterClass (spec.topology)".to_owned()
     } else if infrastructure.ends_with("ManagedCluster") {
@@ -26,14 +28,35 @@ pub fn refusal(objects: &Objects, cluster: &Value) -> Option<String> {
     } else if infrastructure != kinds::AZURE_CLUSTER.name {
         format!("a Cluster whose infrastructureRef is of kind {infrastructure:?}")
     } else if control_plane != kinds::CONTROL_PLANE.name {
-        format!("a Cluster whose controlPlaneRef is of kind {control_plane:?}")
+        return Some(not_kubeadm(&format!(
+            "this Cluster's controlPlaneRef is of kind {control_plane:?}"
+        )));
+    } else if let Some(foreign) = groups.iter().find_map(foreign_bootstrap) {
+        return Some(not_kubeadm(&foreign));
     } else {
-        let pool = Group::all(objects, cluster).into_iter().find(flexible)?;
+        let pool = groups.into_iter().find(flexible)?;
         format!("Flexible scale sets (MachinePool {})", pool.key.name)
     };
     Some(format!(
         "the lab cannot stand in for {feature}; use --target azure"
     ))
+}
+
+fn not_kubeadm(found: &str) -> String {
+    format!("the lab boots only kubeadm machines, and {found}; use --target azure")
+}
+
+fn foreign_bootstrap(group: &Group) -> Option<String> {
+    let kind = group
+        .object
+        .text("/spec/template/spec/bootstrap/configRef/kind");
+    let Key { kind: own, name } = &group.key;
+    (!group.is_control_plane() && kind != group.kubeadm().kind.name).then(|| {
+        format!(
+            "the bootstrap.configRef of {} {name} is of kind {kind:?}",
+            own.name
+        )
+    })
 }
 
 fn omissions(objects: &Objects) -> impl Iterator<Item = (&'static str, &'static str)> {

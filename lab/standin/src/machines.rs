@@ -11,10 +11,11 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use crate::bootstrap::Step;
-use crate::cluster::Site;
-use crate::compute::{Blueprint, VirtualMachine, is_windows};
-use crate::group::{Group, Recipe};
+use crate::cluster::{Prepared, Site};
+use crate::compute::{VirtualMachine, is_windows};
+use crate::group::Group;
 use crate::json::{Json, merged, non_empty, pruned};
+use crate::network::layout::ZONES;
 use crate::network::spec::Role;
 use crate::progress::{Key, Member};
 use crate::{arm, kinds, names};
@@ -72,10 +73,10 @@ impl Machine<'_> {
         let cx = self.site.cx;
         let subject = Key::new(kinds::AZURE_MACHINE, &self.name);
         let prepared = self.site.prepare(&self.group, self.step());
-        let Some((recipe, custom_data)) = unwanted.run_until_cancelled(prepared).await else {
+        let Some(prepared) = unwanted.run_until_cancelled(prepared).await else {
             return;
         };
-        let parts = self.parts(&recipe, &custom_data);
+        let parts = self.parts(&prepared);
         let member = Member {
             name: self.name.clone(),
             provider_id: names::provider_id(&parts.vm.id),
@@ -84,7 +85,7 @@ impl Machine<'_> {
         let serve = async {
             cx.log_info(&subject, "Reconciling AzureMachine");
             let register = async {
-                cx.persist(&subject, || self.register(&recipe, &member, &custom_data))
+                cx.persist(&subject, || self.register(&prepared, &member))
                     .await;
                 self.update_members(|members| members.push(member.clone()));
             };
@@ -123,39 +124,34 @@ impl Machine<'_> {
         }
     }
 
-    /// A control plane is spread over the region's zones; a deployment names its own, if any.
+    /// A control plane is spread over the region's zones, from any of them. A deployment names
+    /// its own, if any.
     fn zone(&self) -> Option<String> {
         if self.group.is_control_plane() {
-            return Some((self.index % 3 + 1).to_string());
+            let uid = self.group.object.text("/metadata/uid");
+            let first: usize = uid.bytes().map(usize::from).sum();
+            return Some(ZONES[(first + self.index) % ZONES.len()].into());
         }
         non_empty(self.group.object.text("/spec/template/spec/failureDomain")).map(str::to_owned)
     }
 
-    fn parts(&self, recipe: &Recipe, custom_data: &str) -> VirtualMachine {
-        let blueprint = Blueprint {
-            layout: &self.site.cloud.layout,
-            machine: &recipe.machine,
-            role: if self.group.is_control_plane() {
-                Role::ControlPlane
-            } else {
-                Role::Node
-            },
-            version: self.group.version(),
-            zones: self.zone().into_iter().collect(),
-            custom_data,
+    fn parts(&self, prepared: &Prepared) -> VirtualMachine {
+        let role = if self.group.is_control_plane() {
+            Role::ControlPlane
+        } else {
+            Role::Node
         };
-        blueprint.virtual_machine(
-            &names::vm(&self.name, is_windows(&recipe.machine)),
-            self.index,
-        )
+        let name = names::vm(&self.name, is_windows(&prepared.recipe.machine));
+        prepared
+            .blueprint(
+                &self.site.cloud.layout,
+                role,
+                self.zone().into_iter().collect(),
+            )
+            .virtual_machine(&name, self.index)
     }
 
-    async fn register(
-        &self,
-        recipe: &Recipe,
-        member: &Member,
-        custom_data: &str,
-    ) -> anyhow::Result<()> {
+    async fn register(&self, prepared: &Prepared, member: &Member) -> anyhow::Result<()> {
         let (cx, name, group) = (self.site.cx, &self.name, &self.group);
         let labels = if group.is_control_plane() {
             json!({"cluster.x-k8s.io/control-plane": ""})
@@ -173,6 +169,7 @@ impl Machine<'_> {
             "uid": group.object.at("/metadata/uid"),
         });
         let metadata = json!({"labels": labels, "ownerReferences": [owner]});
+        let (infrastructure, v1beta2) = (kinds::AZURE_MACHINE, group.object.is_v1beta2());
         let machine = json!({"metadata": metadata, "spec": {
             "clusterName": cx.name,
             "version": group.version(),
@@ -180,13 +177,14 @@ impl Machine<'_> {
             "failureDomain": self.zone(),
             "bootstrap": {"dataSecretName": name},
             "infrastructureRef": {
-                "apiVersion": kinds::AZURE_MACHINE.api_version(),
-                "kind": kinds::AZURE_MACHINE.name,
+                "apiVersion": (!v1beta2).then(|| infrastructure.api_version()),
+                "apiGroup": v1beta2.then_some(infrastructure.group),
+                "kind": infrastructure.name,
                 "name": name,
             },
         }});
         let spec = merged(
-            recipe.machine.clone(),
+            prepared.recipe.machine.clone(),
             json!({"providerID": member.provider_id}),
         );
         try_join3(
@@ -196,7 +194,10 @@ impl Machine<'_> {
                 name,
                 json!({"metadata": metadata, "spec": spec}),
             ),
-            cx.create_secret(name, &[("format", "cloud-config"), ("value", custom_data)]),
+            cx.create_secret(
+                name,
+                &[("format", "cloud-config"), ("value", &prepared.custom_data)],
+            ),
         )
         .await?;
         Ok(())
@@ -238,6 +239,9 @@ impl Machine<'_> {
         } = self.site;
         cloud.arm.delete(&parts.vm.id).await?;
         nodes.retire(cx, member).await?;
+        for disk in &parts.disks {
+            cloud.arm.delete(disk).await?;
+        }
         for resource in [&parts.nic].into_iter().chain(&parts.access) {
             cloud.arm.delete(&resource.id).await?;
         }

@@ -101,7 +101,12 @@ impl Management {
     }
 
     fn store(&self, kind: Kind, mut object: DynamicObject) -> Option<Arc<Value>> {
-        object.metadata.managed_fields = None;
+        // Nothing converts an object, so it is of the version in which it was written.
+        let writers = object.metadata.managed_fields.take().unwrap_or_default();
+        let mut versions = writers.into_iter().filter_map(|writer| writer.api_version);
+        if let Some(api_version) = versions.find(|version| version.ends_with("/v1beta2")) {
+            object.types.get_or_insert_default().api_version = api_version;
+        }
         let object = Arc::new(serde_json::to_value(object).ok()?);
         self.namespace(object.text("/metadata/namespace"))
             .send_modify(|objects| objects.insert(kind, object.clone()));

@@ -56,6 +56,12 @@ pub fn provider_id(resource: &str) -> String {
     format!("azure://{}", segments.join("/"))
 }
 
+/// In the form of a bootstrap token. The lab's machines do not check it.
+pub fn join_token() -> String {
+    let random = Uuid::new_v4().simple().to_string();
+    format!("{}.{}", &random[..6], &random[16..])
+}
+
 /// Meets Azure's complexity rule. Nobody needs to know it.
 pub fn admin_password() -> String {
     format!("Kt!{}", Uuid::new_v4().simple())

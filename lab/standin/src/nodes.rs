@@ -29,7 +29,8 @@ impl Nodes {
 
     /// Keeps the cluster's progress up to date with its Nodes.
     pub async fn follow(&self, cx: &Context) {
-        cx.until_control_plane_starts().await;
+        cx.until(|| cx.progress.borrow().control_plane_started.then_some(()))
+            .await;
         let mut events = watcher::watcher(self.0.clone(), watcher::Config::default()).boxed();
         let mut listed = Vec::new();
         while let Some(event) = events.next().await {

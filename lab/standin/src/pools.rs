@@ -1,7 +1,6 @@
 //! The Uniform scale set of a MachinePool.
 //!
-//! Its model is written once. Afterwards only the capacity changes, because the cloud provider
-//! keeps its backend pools in the same model.
+//! Its network profile is written once, because the cloud provider keeps its backend pools there.
 
 use std::time::Duration;
 
@@ -14,8 +13,8 @@ use tokio::time::sleep;
 
 use crate::bootstrap::Step;
 use crate::cluster::Site;
-use crate::compute::{Blueprint, is_windows};
-use crate::group::Group;
+use crate::compute::{custom_data_of_scale_set, is_windows};
+use crate::group::{Group, Recipe};
 use crate::json::{Json, merged};
 use crate::network::layout::Resource;
 use crate::network::spec::Role;
@@ -56,6 +55,7 @@ struct Pool<'a> {
     windows: bool,
     newest_first: bool,
     scale_set: Resource,
+    recipe: Recipe,
     /// Why the last write failed. Azure says so only once, in the operation's result.
     failure: Mutex<Option<String>>,
 }
@@ -70,26 +70,22 @@ fn capacity(scale_set: &Value) -> usize {
 impl<'a> Pool<'a> {
     async fn prepare(site: &'a Site<'a>, group: &'a Group) -> Self {
         let cx = site.cx;
-        let (recipe, custom_data) = site.prepare(group, Step::JoinWorker).await;
+        let prepared = site.prepare(group, Step::JoinWorker).await;
         let zones = group
             .object
             .items("/spec/failureDomains")
             .iter()
             .filter_map(Value::as_str);
-        let blueprint = Blueprint {
-            layout: &site.cloud.layout,
-            machine: &recipe.machine,
-            role: Role::Node,
-            version: group.version(),
-            custom_data: &custom_data,
-            zones: zones.map(str::to_owned).collect(),
-        };
-        let windows = is_windows(&recipe.machine);
+        let zones = zones.map(str::to_owned).collect();
+        let blueprint = prepared.blueprint(&site.cloud.layout, Role::Node, zones);
+        let machine = &prepared.recipe.machine;
+        let windows = is_windows(machine);
         let name = names::scale_set(&group.infrastructure().name, windows);
         Self {
             scale_set: blueprint.scale_set(&name, group.replicas(), &cx.shared.config.faults),
-            newest_first: recipe.machine.text("/strategy/rollingUpdate/deletePolicy") == "Newest",
+            newest_first: machine.text("/strategy/rollingUpdate/deletePolicy") == "Newest",
             failure: Mutex::default(),
+            recipe: prepared.recipe,
             site,
             group,
             windows,
@@ -195,9 +191,24 @@ impl<'a> Pool<'a> {
             }
         }
         if capacity(existing) != wanted {
-            arm.write(Method::PATCH, id, &size).await?;
+            let body = merged(self.refreshed()?, size);
+            arm.write(Method::PUT, id, &body).await?;
         }
         Ok(capacity(existing) != wanted)
+    }
+
+    /// The model with a new join token. Cluster API makes one every few minutes, and CAPZ writes
+    /// it when it adds instances; here each such write has one.
+    fn refreshed(&self) -> anyhow::Result<Value> {
+        let custom_data = self
+            .site
+            .custom_data(self.group, Step::JoinWorker, &self.recipe)?;
+        let model = merged(
+            self.scale_set.body.clone(),
+            custom_data_of_scale_set(&custom_data),
+        );
+        let kept = json!({"properties": {"virtualMachineProfile": {"networkProfile": null}}});
+        Ok(merged(model, kept))
     }
 
     /// Oldest first, each named by its instance ID.

@@ -37,6 +37,10 @@ impl Problem {
         }
     }
 
+    pub fn unless(done: bool, what: &str) -> Option<Self> {
+        (!done).then(|| Self::waiting(what))
+    }
+
     pub fn failed(message: String) -> Self {
         Self {
             severity: "Error",

@@ -71,9 +71,27 @@ impl Context {
     /// Logs a failure and records it as a Warning Event.
     pub async fn warn(&self, subject: &Key, message: &str) {
         self.log_error(subject, message);
+        let name = names::generated(&subject.name);
+        let event = self.warning(subject, &name, "ReconcileError");
+        self.record(&self.namespace, event, message).await;
+    }
+
+    /// Records a Warning that is no failure, for the `count`th time. Its repeats share one Event.
+    pub async fn remind(&self, subject: &Key, reason: &str, message: &str, count: u32) {
+        self.log_info(subject, &format!("WARNING, {message}"));
+        let name = format!("{}.{}.{reason}", subject.name, subject.kind.name).to_lowercase();
+        let event = self.warning(subject, &name, reason);
+        if count == 1 {
+            return self.record(&self.namespace, event, message).await;
+        }
+        let repeat = json!({"count": count, "lastTimestamp": now()});
+        self.log_unwritten(self.api(kinds::EVENT).patch(&name, &repeat).await);
+    }
+
+    fn warning(&self, subject: &Key, name: &str, reason: &str) -> Value {
         let object = self.get(subject.kind, &subject.name);
-        let event = json!({
-            "metadata": {"name": names::generated(&subject.name)},
+        json!({
+            "metadata": {"name": name},
             "involvedObject": {
                 "apiVersion": subject.kind.api_version(),
                 "kind": subject.kind.name,
@@ -82,9 +100,8 @@ impl Context {
                 "uid": object.as_ref().map(|object| object.text("/metadata/uid")),
             },
             "type": "Warning",
-            "reason": "ReconcileError",
-        });
-        self.record(&self.namespace, event, message).await;
+            "reason": reason,
+        })
     }
 
     /// Tells the run's report of something that the lab leaves out. One Event stands per `topic`.
@@ -108,13 +125,12 @@ impl Context {
             "source": {"component": "capz-controller-manager"},
         });
         let event = pruned(merged(event, common));
-        if let Err(error) = self
-            .shared
-            .management
-            .api(kinds::EVENT, namespace)
-            .apply(event)
-            .await
-        {
+        let api = self.shared.management.api(kinds::EVENT, namespace);
+        self.log_unwritten(api.apply(event).await);
+    }
+
+    fn log_unwritten(&self, written: anyhow::Result<()>) {
+        if let Err(error) = written {
             self.log_info(&self.key(), &format!("Unable to write event: {error:#}"));
         }
     }

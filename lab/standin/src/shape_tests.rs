@@ -39,7 +39,8 @@ fn blueprint<'a>(layout: &'a Layout, machine: &'a Value, role: Role) -> Blueprin
         layout,
         machine,
         role,
-        version: "v1.29.4",
+        image: &Value::Null,
+        accelerated: false,
         custom_data: "",
         zones: vec![],
     }
@@ -49,14 +50,14 @@ fn last(id: &str) -> &str {
     id.rsplit('/').next().unwrap()
 }
 
-/// Everything that the network consists of, sorted.
+/// Everything that the network consists of but its subnets, sorted.
 fn network_names(layout: &Layout) -> Vec<String> {
     let balancers = layout
         .spec
         .network
         .load_balancers()
         .map(|spec| layout.load_balancer(spec));
-    let steps = layout.vnet_steps().into_iter().flatten();
+    let steps = layout.vnet_steps().into_iter().take(2).flatten();
     let resources = steps.chain(layout.balancer_addresses()).chain(balancers);
     let mut names: Vec<_> = resources
         .map(|resource| last(&resource.id).to_owned())
@@ -194,11 +195,43 @@ fn only_the_fault_overprovisions_and_only_windows() {
 }
 
 #[test]
+fn the_bootstrap_extension_comes_only_when_asked_for() {
+    let layout = layout(Value::Null);
+    for (machine, expected) in [
+        (json!({}), 0),
+        (json!({"disableVMBootstrapExtension": true}), 0),
+        (json!({"disableVMBootstrapExtension": false}), 1),
+    ] {
+        let blueprint = blueprint(&layout, &machine, Role::Node);
+        let model = blueprint.scale_set("p", 1, &[]).body;
+        let in_model = model.items("/properties/virtualMachineProfile/extensionProfile/extensions");
+        let on_vm = blueprint.virtual_machine("vm", 0).extensions;
+        assert_eq!([in_model.len(), on_vm.len()], [expected; 2], "{machine}");
+    }
+}
+
+#[test]
+fn the_api_server_has_a_computed_name_unless_it_is_given_one() {
+    let host = layout(Value::Null).api_host();
+    assert!(
+        host.starts_with("c-") && host.ends_with(".eastus.cloudapp.azure.com"),
+        "{host}"
+    );
+    let address = json!({"name": "ip", "dnsName": "own.eastus.cloudapp.azure.com"});
+    let named =
+        layout(json!({"apiServerLB": {"frontendIPs": [{"name": "f", "publicIP": address}]}}));
+    assert_eq!(named.api_host(), address["dnsName"]);
+    let settings = &named.balancer_addresses()[0].body["properties"]["dnsSettings"];
+    assert_eq!(settings["domainNameLabel"], "own");
+}
+
+#[test]
 fn azure_json_holds_the_secret_only_for_machines_without_an_identity() {
     let principal = Credentials {
         tenant: "t".into(),
         client_id: "id".into(),
         secret: "secret".into(),
+        is_service_principal: true,
     };
     let mut spec = dual_stack().spec;
     spec.cloud_provider_config_overrides = json!({

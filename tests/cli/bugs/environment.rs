@@ -53,8 +53,8 @@ fn failed_bootstrap_blocks_the_tests_with_its_cause() {
         .exits(101);
     let result = ran.test("lb::external");
     assert_eq!(
-        (result.text("/status"), result.text("/findings/0/code")),
-        (Some("blocked"), Some("VMExtensionProvisioningError")),
+        (result.text("/status"), result.text("/findings/0/id")),
+        (Some("blocked"), Some("bootstrap-command-failed")),
         "{result:#}"
     );
     assert_eq!(ran.results()["clusters"][0]["end"], "deleted");

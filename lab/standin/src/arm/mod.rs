@@ -23,6 +23,8 @@ pub struct Credentials {
     pub tenant: String,
     pub client_id: String,
     pub secret: String,
+    /// Whether an AzureClusterIdentity names it as one.
+    pub is_service_principal: bool,
 }
 
 pub struct Arm {
@@ -64,13 +66,31 @@ impl Arm {
         let mut items = Vec::new();
         let mut next = Some(self.url(collection));
         while let Some(url) = next {
-            let page = self.send(Method::GET, url, None).await?.accepted()?.body;
-            items.extend_from_slice(page.items("/value"));
-            next = non_empty(page.text("/nextLink"))
-                .map(Url::parse)
-                .transpose()?;
+            let page;
+            (page, next) = self.page(url).await?;
+            items.extend(page);
         }
         Ok(items)
+    }
+
+    /// One page of a list, and where the next is.
+    pub async fn page(&self, url: Url) -> anyhow::Result<(Vec<Value>, Option<Url>)> {
+        let mut page = self.send(Method::GET, url, None).await?.accepted()?.body;
+        let next = non_empty(page.text("/nextLink")).map(Url::parse);
+        let items = page.get_mut("value").and_then(Value::as_array_mut);
+        Ok((
+            items.map(std::mem::take).unwrap_or_default(),
+            next.transpose()?,
+        ))
+    }
+
+    pub fn skus_url(&self, subscription: &str, location: &str) -> Url {
+        let mut url = self.url(&format!(
+            "/subscriptions/{subscription}/providers/Microsoft.Compute/skus"
+        ));
+        url.query_pairs_mut()
+            .append_pair("$filter", &format!("location eq '{location}'"));
+        url
     }
 
     pub async fn begin(&self, method: Method, id: &str, body: &Value) -> anyhow::Result<Operation> {
@@ -145,6 +165,8 @@ impl Arm {
 
     fn url(&self, id: &str) -> Url {
         let version = match id {
+            _ if id.ends_with("/Microsoft.Compute/skus") => "2021-07-01",
+            _ if id.contains("/Microsoft.Compute/disks/") => "2023-10-02",
             _ if id.contains("/Microsoft.Compute/") => "2024-07-01",
             _ if id.contains("/Microsoft.Network/") => "2023-11-01",
             _ => "2021-04-01",
@@ -204,6 +226,7 @@ impl Arm {
             tenant,
             client_id,
             secret,
+            ..
         } = &self.credentials;
         let mut url = self.shared.config.authority.clone();
         url.set_path(&format!("/{tenant}/oauth2/v2.0/token"));

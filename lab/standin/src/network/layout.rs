@@ -2,11 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::spec::{ClusterSpec, LoadBalancer, Role, Subnet};
+use super::spec::{ClusterSpec, LoadBalancer, Named, Role, Subnet};
 use crate::json::{Json, merged, non_empty, pruned};
 use crate::names;
 
 const TAG_PREFIX: &str = "sigs.k8s.io_cluster-api-provider-azure";
+
+/// The lab's regions all have these.
+pub const ZONES: [&str; 3] = ["1", "2", "3"];
 
 pub struct Resource {
     pub id: String,
@@ -101,27 +104,57 @@ impl Layout {
         self.resource(self.group_id(name), Some("common"), json!({}))
     }
 
-    pub fn public_ip(&self, id: String, dns_label: Option<String>) -> Resource {
+    pub fn public_ip(&self, id: String, host: Option<String>) -> Resource {
         let properties = json!({
             "publicIPAllocationMethod": "Static",
             "publicIPAddressVersion": "IPv4",
-            "dnsSettings": dns_label.map(|label| json!({"domainNameLabel": label})),
+            "dnsSettings": host.map(|host| json!({"domainNameLabel": host.split('.').next(), "fqdn": host})),
         });
         self.resource(
             id,
             None,
-            json!({"sku": {"name": "Standard"}, "properties": properties}),
+            json!({"sku": {"name": "Standard"}, "zones": ZONES, "properties": properties}),
         )
     }
 
-    /// The name of the API server's public address, unless the cluster is private.
-    pub fn api_address(&self) -> Option<&str> {
+    /// The API server's public address, unless the cluster is private.
+    fn api_address(&self) -> Option<&Named> {
         let balancer = &self.spec.network.api_server_lb;
-        let mut names = balancer
+        let mut addresses = balancer
             .frontends
             .iter()
-            .filter_map(|frontend| non_empty(&frontend.public_ip.name));
-        names.next().filter(|_| !balancer.is_internal())
+            .map(|frontend| &frontend.public_ip);
+        addresses
+            .find(|address| !address.is_unset())
+            .filter(|_| !balancer.is_internal())
+    }
+
+    /// CAPZ computes it, and does not ask Azure.
+    pub fn api_host(&self) -> String {
+        let (cluster, spec) = (&self.cluster, &self.spec);
+        let Some(address) = self.api_address() else {
+            let zone = spec.network.private_dns_zone.clone();
+            return format!("apiserver.{}", zone.unwrap_or(format!("{cluster}.capz.io")));
+        };
+        if let Some(given) = address
+            .rest
+            .get("dnsName")
+            .and_then(|name| non_empty(name.text("")))
+        {
+            return given.into();
+        }
+        let label = names::dns_label(
+            cluster,
+            &spec.subscription,
+            &spec.resource_group,
+            &address.name,
+        );
+        let suffix = match spec.azure_environment.as_str() {
+            "AzureChinaCloud" => "chinacloudapi.cn",
+            "AzureUSGovernmentCloud" => "usgovcloudapi.net",
+            _ => "azure.com",
+        };
+        format!("{label}.{}.cloudapp.{suffix}", spec.location).to_lowercase()
     }
 
     /// Forwards a port of the API server's public address to a control-plane machine.
@@ -134,6 +167,8 @@ impl Layout {
             "protocol": "Tcp",
             "frontendPort": if index == 0 { 22 } else { 2200 + index },
             "backendPort": 22,
+            "enableFloatingIP": false,
+            "idleTimeoutInMinutes": 4,
             "frontendIPConfiguration": frontend,
         }});
         let balancer = self.id("Network/loadBalancers", &balancer.name);
@@ -144,25 +179,23 @@ impl Layout {
     }
 
     pub fn balancer_addresses(&self) -> Vec<Resource> {
-        let ClusterSpec {
-            subscription,
-            resource_group,
-            network,
-            ..
-        } = &self.spec;
-        let frontends = network
+        let frontends = self
+            .spec
+            .network
             .load_balancers()
             .flat_map(|balancer| &balancer.frontends);
         let addresses = frontends.filter_map(|frontend| non_empty(&frontend.public_ip.name));
         let address = |name| {
-            let label = names::dns_label(&self.cluster, subscription, resource_group, name);
-            let label = Some(label).filter(|_| self.api_address() == Some(name));
-            self.public_ip(self.id("Network/publicIPAddresses", name), label)
+            let api = self.api_address().filter(|api| api.name == name);
+            self.public_ip(
+                self.id("Network/publicIPAddresses", name),
+                api.map(|_| self.api_host()),
+            )
         };
         addresses.map(address).collect()
     }
 
-    /// The virtual network and what its subnets refer to. Each step needs the one before.
+    /// The virtual network, NAT gateways, and last the subnets. Each step needs the one before.
     pub fn vnet_steps(&self) -> [Vec<Resource>; 3] {
         let network = &self.spec.network;
         let (mut first, mut gateways, mut subnets) = (Vec::new(), Vec::new(), Vec::new());
@@ -186,13 +219,17 @@ impl Layout {
             });
             let single = subnet.cidr_blocks.len() == 1;
             let refer = |resource: &Resource| reference(resource.id.as_str());
-            subnets.push(json!({"name": subnet.name, "properties": {
+            let body = pruned(json!({"properties": {
                 "addressPrefix": subnet.cidr_blocks.first().filter(|_| single),
-                "addressPrefixes": (!single).then_some(&subnet.cidr_blocks),
+                "addressPrefixes": subnet.cidr_blocks,
                 "networkSecurityGroup": refer(&security),
                 "routeTable": routes.as_ref().map(refer),
                 "natGateway": gateway.as_ref().map(refer),
             }}));
+            subnets.push(Resource {
+                id: self.subnet_id(&subnet.name),
+                body,
+            });
             first.extend(routes.into_iter().chain([security]));
             gateways.extend(gateway);
         }
@@ -202,13 +239,9 @@ impl Layout {
         }
         let body = json!({"properties": {
             "addressSpace": {"addressPrefixes": network.vnet.cidr_blocks},
-            "subnets": subnets,
         }});
-        [
-            first,
-            gateways,
-            vec![self.resource(self.vnet_id(), Some("common"), body)],
-        ]
+        first.push(self.resource(self.vnet_id(), Some("common"), body));
+        [first, gateways, subnets]
     }
 
     fn security_group(&self, subnet: &Subnet) -> Resource {
@@ -218,9 +251,14 @@ impl Layout {
             .cloned()
             .unwrap_or_default();
         if subnet.serves(Role::ControlPlane) {
-            for (name, priority, port) in [
-                ("allow_ssh", 2200, 22),
-                ("allow_apiserver", 2201, self.api_port),
+            for (name, description, priority, port) in [
+                ("allow_ssh", "Allow SSH", 2200, 22),
+                (
+                    "allow_apiserver",
+                    "Allow K8s API Server",
+                    2201,
+                    self.api_port,
+                ),
             ] {
                 let port = port.to_string();
                 if !rules
@@ -229,6 +267,7 @@ impl Layout {
                 {
                     rules.push(json!({
                         "name": name,
+                        "description": description,
                         "priority": priority,
                         "protocol": "Tcp",
                         "direction": "Inbound",
@@ -279,7 +318,7 @@ impl Layout {
             "port": self.api_port,
             "requestPath": "/readyz",
             "intervalInSeconds": 15,
-            "numberOfProbes": 4,
+            "probeThreshold": 1,
         }}]);
         let rules = json!([{"name": "LBRuleHTTPS", "properties": {
             "protocol": "Tcp",
@@ -298,7 +337,7 @@ impl Layout {
             Some(nodes) if balancer.name == nodes.name => "nodeOutbound",
             _ => "controlPlaneOutbound",
         };
-        let body = json!({"sku": {"name": "Standard"}, "properties": {
+        let body = json!({"sku": {"name": "Standard"}, "tags": {"Name": null}, "properties": {
             "frontendIPConfigurations": frontends,
             "backendAddressPools": [{"name": balancer.backend_pool.name}],
             "outboundRules": (!balancer.is_internal()).then_some(outbound),

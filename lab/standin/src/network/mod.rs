@@ -3,12 +3,12 @@
 pub mod layout;
 pub mod spec;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use futures::future::{try_join, try_join_all};
 
 use self::layout::{Layout, Resource};
 use crate::arm::Arm;
-use crate::json::{Json, non_empty};
+use crate::json::Json;
 
 /// Each type is deleted before the types that it refers to.
 const DELETION_ORDER: [&str; 9] = [
@@ -40,8 +40,8 @@ impl Cloud {
         Ok(())
     }
 
-    /// Creates what is missing, and returns the API server's host name.
-    pub async fn provision(&self) -> anyhow::Result<String> {
+    /// Creates what is missing.
+    pub async fn provision(&self) -> anyhow::Result<()> {
         let layout = &self.layout;
         let groups: Vec<_> = layout
             .groups()
@@ -59,24 +59,7 @@ impl Cloud {
             .load_balancers()
             .map(|spec| layout.load_balancer(spec))
             .collect();
-        self.ensure(&balancers).await?;
-
-        let Some(name) = layout.api_address() else {
-            let zone = network.private_dns_zone.clone();
-            return Ok(format!(
-                "apiserver.{}",
-                zone.unwrap_or(format!("{}.capz.io", layout.cluster))
-            ));
-        };
-        let address = self
-            .arm
-            .get(&layout.id("Network/publicIPAddresses", name))
-            .await?;
-        let address = address.unwrap_or_default();
-        let host = non_empty(address.text("/properties/dnsSettings/fqdn"));
-        Ok(host
-            .with_context(|| format!("public IP {name} has no DNS name"))?
-            .to_owned())
+        self.ensure(&balancers).await
     }
 
     async fn ensure_vnet(&self) -> anyhow::Result<()> {

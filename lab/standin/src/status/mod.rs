@@ -1,5 +1,8 @@
 //! Writes the statuses that a cluster's progress calls for, each only when it changes.
 
+mod census;
+mod conditions;
+mod convert;
 mod derive;
 
 use std::collections::HashMap;
@@ -7,25 +10,41 @@ use std::collections::HashMap;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-use self::derive::{Update, condition};
+use self::conditions::stamped;
 use crate::context::Context;
-use crate::json::{Json, merged};
-use crate::progress::{Key, Problem};
-use crate::report::now;
+use crate::json::Json;
+use crate::kinds::Kind;
+use crate::progress::Key;
 
-pub fn refused(message: &str) -> Value {
-    let problem = Problem {
-        severity: "Error",
-        reason: "Unsupported",
-        message: message.to_owned(),
-    };
-    let status = json!({
-        "phase": "Failed",
-        "failureReason": "InvalidConfiguration",
-        "failureMessage": message,
-        "conditions": [condition("Ready", Some(&problem))],
-    });
-    stamped(&status, &Value::Null)
+#[derive(PartialEq)]
+struct Update {
+    key: Key,
+    /// Null, or the fields of the spec that a controller owns.
+    spec: Value,
+    status: Value,
+}
+
+impl Update {
+    /// `status` is in the form of v1beta1.
+    fn new(key: Key, v1beta2: bool, status: Value) -> Self {
+        Self {
+            key,
+            spec: Value::Null,
+            status: if v1beta2 {
+                convert::to_v1beta2(status)
+            } else {
+                status
+            },
+        }
+    }
+
+    fn of(kind: Kind, object: &Value, status: Value) -> Self {
+        Self::new(Key::new(kind, object.name()), object.is_v1beta2(), status)
+    }
+}
+
+pub async fn publish_refusal(cx: &Context, message: &str) {
+    publish_with(cx, |cluster| vec![derive::refused(cluster, message)]).await;
 }
 
 pub async fn publish(cx: &Context) {
@@ -63,7 +82,7 @@ async fn publish_with(cx: &Context, derive: impl Fn(&Value) -> Vec<Update>) {
                     api.patch(name, &json!({"spec": update.spec})).await?;
                 }
                 let status = stamped(
-                    &update.status,
+                    update.status.clone(),
                     last.map_or(&Value::Null, |(_, status)| status),
                 );
                 api.patch_status(name, &status).await?;
@@ -78,19 +97,4 @@ async fn publish_with(cx: &Context, derive: impl Fn(&Value) -> Vec<Update>) {
             }
         }
     }
-}
-
-/// Dates each condition from when its status last changed.
-fn stamped(status: &Value, before: &Value) -> Value {
-    let conditions = status.items("/conditions").iter().map(|condition| {
-        let same =
-            |old: &&Value| old["type"] == condition["type"] && old["status"] == condition["status"];
-        let since = before.items("/conditions").iter().find(same);
-        let since = since.map_or_else(now, |old| old.text("/lastTransitionTime").to_owned());
-        merged(condition.clone(), json!({"lastTransitionTime": since}))
-    });
-    merged(
-        status.clone(),
-        json!({"conditions": conditions.collect::<Value>()}),
-    )
 }

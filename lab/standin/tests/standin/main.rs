@@ -41,6 +41,7 @@ async fn clusters_that_never_come_up_say_why_and_go() -> Result<()> {
         scenarios::what_it_cannot_do_is_refused_by_name(bench).await?;
         scenarios::a_refusal_of_azure_is_reported(bench).await?;
         scenarios::a_cluster_that_never_signed_in_can_be_deleted(bench).await?;
+        scenarios::what_it_lacks_is_named(bench).await?;
         scenarios::deletion_interrupts_provisioning(bench).await
     })
     .await
@@ -57,10 +58,18 @@ async fn a_pool_comes_up_despite_the_patch_loop() -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn throttling_is_waited_out() -> Result<()> {
-    run(&["throttling"], scenarios::no_warning_on_the_way).await
+    run(
+        &["throttling"],
+        scenarios::only_harmless_warnings_on_the_way,
+    )
+    .await
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_failed_bootstrap_stays_in_the_conditions() -> Result<()> {
-    run(&["bootstrap-failure"], scenarios::retries_keep_the_cause).await
+async fn a_failed_bootstrap_shows_only_through_the_extension() -> Result<()> {
+    run(&["bootstrap-failure"], async |bench| {
+        scenarios::only_the_node_is_missing(bench).await?;
+        scenarios::retries_keep_the_cause(bench).await
+    })
+    .await
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use kubetrial_model::json::JsonExt;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -23,15 +23,14 @@ pub async fn pools_scale(bench: &Bench) -> Result<()> {
         ["win-p-win000000", "win-p-win000001"]
     );
 
-    // A tag stands for whatever the cloud provider adds to the model.
+    // This stands for whatever the cloud provider adds to the model's network profile.
     let path = format!("pools/{SCALE_SETS}/pools-mp-0");
-    bench
-        .arm(
-            Method::PATCH,
-            &path,
-            Some(json!({"tags": {"foreign": "kept"}})),
-        )
-        .await?;
+    let foreign = "/properties/virtualMachineProfile/networkProfile/networkInterfaceConfigurations/0/properties/enableIPForwarding";
+    let mut model = bench.read(&path).await?;
+    *model.pointer_mut(foreign).context("no NIC")? = false.into();
+    let hash = |scale_set: &Value| scale_set["tags"]["capz-custom-data-hash"].clone();
+    let mut before = hash(&model);
+    bench.arm(Method::PUT, &path, Some(model)).await?;
     for (count, expected) in [(3, "000000 000001 000002"), (1, "000002"), (0, "")] {
         cluster
             .patch("MachinePool", "pools-mp-0", replicas(count))
@@ -47,7 +46,9 @@ pub async fn pools_scale(bench: &Bench) -> Result<()> {
         );
         let scale_set = bench.read(&path).await?;
         assert_eq!(scale_set["sku"]["capacity"], count);
-        assert_eq!(scale_set["tags"]["foreign"], "kept");
+        assert_eq!(scale_set.pointer(foreign), Some(&false.into()));
+        let moved = std::mem::replace(&mut before, hash(&scale_set)) != before;
+        assert_eq!(moved, count == 3, "only a scale-out writes new custom data");
     }
 
     let annotation = json!({"cluster.x-k8s.io/replicas-managed-by": "autoscaler"});
@@ -235,6 +236,18 @@ pub async fn what_it_cannot_do_is_refused_by_name(bench: &Bench) -> Result<()> {
             json!({"kind": "AzureManagedCluster"}),
         ),
         (
+            "kubeadm",
+            "Cluster",
+            "controlPlaneRef",
+            json!({"kind": "K0sControlPlane"}),
+        ),
+        (
+            "Talos",
+            "MachinePool",
+            "template",
+            json!({"spec": {"bootstrap": {"configRef": {"kind": "TalosConfig"}}}}),
+        ),
+        (
             "Flexible",
             "AzureMachinePool",
             "orchestrationMode",
@@ -274,15 +287,97 @@ pub async fn the_patch_loop_never_settles(bench: &Bench) -> Result<()> {
     cluster.vanish().await
 }
 
-pub async fn no_warning_on_the_way(bench: &Bench) -> Result<()> {
+pub async fn only_harmless_warnings_on_the_way(bench: &Bench) -> Result<()> {
     let cluster = bench.cluster("patient");
     cluster
         .apply(&cluster.flavor("vmss-dual-stack", &[])?)
         .await?;
     cluster.ready().await?;
     cluster.delete().await?;
-    assert_eq!(cluster.list("Event").await?, [Value::Null; 0]);
+    let events = cluster.list("Event").await?;
+    let harmless =
+        |event: &Value| event["reason"] == "VMIdentityNone" && event["type"] == "Warning";
+    assert!(events.iter().all(harmless), "{events:?}");
+    for (kind, least) in [
+        ("AzureMachine", 1),
+        ("AzureMachineTemplate", 1),
+        ("AzureMachinePool", 2),
+    ] {
+        let event = events
+            .iter()
+            .find(|event| event["involvedObject"]["kind"] == kind);
+        assert!(
+            event.context(kind)?.number("/count") >= Some(least),
+            "{event:?}"
+        );
+    }
     Ok(())
+}
+
+pub async fn what_it_lacks_is_named(bench: &Bench) -> Result<()> {
+    for (name, kind, field, value, complaint) in [
+        (
+            "absent",
+            "AzureCluster",
+            "identityRef",
+            json!({"name": "team", "namespace": "other"}),
+            "AzureClusterIdentity other/team not found",
+        ),
+        (
+            "barred",
+            "AzureClusterIdentity",
+            "allowedNamespaces",
+            json!({"list": ["other"]}),
+            "do not include barred",
+        ),
+        (
+            "fixed",
+            "AzureCluster",
+            "subscriptionID",
+            json!("theirs"),
+            "The lab's ARM emulator has only",
+        ),
+    ] {
+        let cluster = bench.cluster(name);
+        let mut objects = cluster.flavor("vmss", &[])?;
+        object(&mut objects, kind)?["spec"][field] = value;
+        cluster.apply(&objects).await?;
+        let names_it = |event: &Value| {
+            event["involvedObject"]["kind"] == "AzureCluster"
+                && event["message"].to_string().contains(complaint)
+        };
+        cluster.await_object("Event", names_it).await?;
+        cluster.vanish().await?;
+    }
+    Ok(())
+}
+
+/// Without the extension, Azure does not learn that a boot failed.
+pub async fn only_the_node_is_missing(bench: &Bench) -> Result<()> {
+    let cluster = bench.cluster("silent");
+    let objects = cluster.flavor("standalone-vms", &[("WINDOWS_WORKER_MACHINE_COUNT", "0")])?;
+    cluster.apply(&objects).await?;
+    let stranded = |machine: &Value| {
+        machine.name().contains("-md-") && machine["status"]["phase"] == "Provisioned"
+    };
+    let machine = cluster.await_object("Machine", stranded).await?;
+    let path = format!(
+        "silent/providers/Microsoft.Compute/virtualMachines/{}",
+        machine.name()
+    );
+    assert_eq!(
+        bench.read(&path).await?["properties"]["provisioningState"],
+        "Succeeded"
+    );
+    assert_eq!(cluster.nodes("silent-md").await?, [""; 0]);
+    let events = cluster.list("Event").await?;
+    assert!(
+        events
+            .iter()
+            .all(|event| event["reason"] == "VMIdentityNone"),
+        "{events:?}"
+    );
+    cluster.vanish().await
 }
 
 pub async fn retries_keep_the_cause(bench: &Bench) -> Result<()> {
@@ -290,6 +385,17 @@ pub async fn retries_keep_the_cause(bench: &Bench) -> Result<()> {
     let mut objects = cluster.flavor("standalone-vms", &[("WINDOWS_WORKER_MACHINE_COUNT", "0")])?;
     let pool = cluster.flavor("vmss", &[])?.into_iter();
     objects.extend(pool.filter(|object| object.name().contains("-mp-")));
+    for object in objects
+        .iter_mut()
+        .filter(|object| object.name().contains("-m"))
+    {
+        let machine = match object.text("/kind") {
+            Some("AzureMachinePool") => &mut object["spec"]["template"],
+            Some("AzureMachineTemplate") => &mut object["spec"]["template"]["spec"],
+            _ => continue,
+        };
+        machine["disableVMBootstrapExtension"] = false.into();
+    }
     cluster.apply(&objects).await?;
     for (subject, group) in [
         ("AzureMachinePool", "MachinePool"),
@@ -300,6 +406,7 @@ pub async fn retries_keep_the_cause(bench: &Bench) -> Result<()> {
             Ok(events
                 .iter()
                 .filter(|event| event["involvedObject"]["kind"] == subject)
+                .filter(|event| event["reason"] == "ReconcileError")
                 .count())
         };
         eventually(warnings, |count| *count >= 3).await?;
