@@ -148,6 +148,12 @@ fn name_in_dns(store: &Store, draft: &mut Draft) -> Result<()> {
         );
         return refuse("InvalidDomainNameLabel", message);
     }
+    if label.contains("windows") || label.contains("microsoft") || label.starts_with("login") {
+        let message = format!(
+            "The domain name label {label} is invalid. The name itself or part of the name is a reserved word such as a trademark. Please use a different name."
+        );
+        return refuse("DomainNameLabelReserved", message);
+    }
     let name = format!("{label}.{}.cloudapp.invalid", draft.doc.text("location"));
     let claim = Claim::DnsName(name.clone());
     if store

@@ -96,3 +96,22 @@ async fn impossible_scale_sets_are_refused() {
     }
     assert_eq!(arm.try_get(SET).await.status, 404);
 }
+
+#[tokio::test]
+async fn a_dns_label_cannot_hold_a_reserved_word() {
+    let arm = Arm::start().await;
+    let id = network("publicIPAddresses/ip");
+    let labelled = |label| {
+        with(
+            public_ip(),
+            "/properties",
+            "dnsSettings",
+            json!({"domainNameLabel": label}),
+        )
+    };
+    for label in ["kt-windows-pool", "mymicrosoft", "login-1"] {
+        let answer = arm.try_put(&id, labelled(label)).await;
+        answer.is_error(400, "DomainNameLabelReserved");
+    }
+    arm.put(&id, labelled("kt-win-login")).await;
+}
