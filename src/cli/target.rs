@@ -37,6 +37,16 @@ const LAB_PACE: [(&str, &str); 22] = [
     ("KUBETRIAL_WAIT_POLL", "400ms"),
 ];
 
+/// Laid over that for the real controllers, with which one cluster takes a minute of processor time.
+const REAL_CONTROLLERS_PACE: [(&str, &str); 6] = [
+    ("KUBETRIAL_MAX_CLUSTERS", "5"),
+    ("KUBETRIAL_WAIT_CLUSTER", "6m"),
+    ("KUBETRIAL_WAIT_CONTROL_PLANE", "6m"),
+    ("KUBETRIAL_WAIT_WORKER_NODES", "6m"),
+    ("KUBETRIAL_WAIT_MACHINE_POOL_NODES", "6m"),
+    ("KUBETRIAL_WAIT_DELETE_CLUSTER", "6m"),
+];
+
 /// The user's way into their own Azure, which must have no part in a lab. Empty means unset.
 const FOREIGN_TO_THE_LAB: [&str; 7] = [
     "AZURE_ENVIRONMENT",
@@ -142,13 +152,12 @@ impl TargetArgs {
             },
             Kind::Lab => {
                 self.provider_settings()?;
-                self.controllers()?;
                 // Nothing costs money here, and the provider is a binary, not an image.
                 let liberties = [
                     ("KUBETRIAL_RUN_EVERYTHING", "true"),
                     ("KUBETRIAL_ANY_IMAGES", "true"),
                 ];
-                let defaults = LAB_PACE.into_iter().chain(liberties).collect();
+                let defaults = self.pace()?.chain(liberties).collect();
                 Target {
                     name: "lab".into(),
                     program,
@@ -178,6 +187,13 @@ impl TargetArgs {
             None if self.capz.is_some() => Ok(Controllers::Real),
             None => Ok(Controllers::StandIn),
         }
+    }
+
+    /// Of a name that comes twice, the later value counts.
+    fn pace(&self) -> Result<impl Iterator<Item = (&'static str, &'static str)>, Abort> {
+        let is_real = self.controllers()? != Controllers::StandIn;
+        let slower = REAL_CONTROLLERS_PACE.into_iter().filter(move |_| is_real);
+        Ok(LAB_PACE.into_iter().chain(slower))
     }
 
     fn provider_settings(&self) -> Result<Option<Value>, Abort> {
@@ -219,7 +235,7 @@ impl TargetArgs {
         if self.kind(settings.clusters())? == Kind::Azure {
             return Ok(Running {
                 lab: None,
-                variables: Variables::default(),
+                exports: Variables::default(),
             });
         }
         let version = settings.variables().parsed("KUBERNETES_VERSION", |text| {
@@ -260,9 +276,11 @@ impl TargetArgs {
             variables.set("KUBETRIAL_PROVIDER_SETTINGS", overlay);
         }
         settings.override_with(&variables);
+        let unset = FOREIGN_TO_THE_LAB.map(|name| (name, ""));
+        let defaults: Variables = self.pace()?.chain(unset).collect();
         Ok(Running {
             lab: Some(lab),
-            variables,
+            exports: defaults.under(&variables),
         })
     }
 }
@@ -270,7 +288,7 @@ impl TargetArgs {
 /// A target that is ready for use.
 pub(super) struct Running {
     lab: Option<Lab>,
-    variables: Variables,
+    exports: Variables,
 }
 
 impl Running {
@@ -290,12 +308,7 @@ impl Running {
 
     /// All that another process needs to use this lab as its Azure.
     pub fn exports(&self) -> Variables {
-        let unset = FOREIGN_TO_THE_LAB.map(|name| (name, ""));
-        LAB_PACE
-            .into_iter()
-            .chain(unset)
-            .collect::<Variables>()
-            .under(&self.variables)
+        self.exports.clone()
     }
 
     pub fn is_lab(&self) -> bool {

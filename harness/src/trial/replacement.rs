@@ -92,8 +92,10 @@ impl Trial {
             let Some(stray) = nodes.iter().find(|node| !is_right(node)) else {
                 return Ok(());
             };
-            let runs = runs(stray).unwrap_or_else(|| "nothing yet".into());
-            Err(Error::new(format!("the new Node {stray} runs {runs}")))
+            Err(match runs(stray) {
+                Some(other) => Error::for_good(format!("the new Node {stray} runs {other}")),
+                None => Error::new(format!("the new Node {stray} has not shown yet")),
+            })
         };
         self.await_pool(pool, since, format!("pool {pool} to run {release}"), rolled)
             .await

@@ -88,6 +88,10 @@ impl ApiServer {
         let mut program = Program::new(binary, flags.args());
         // Addresses go to the egress socket as they are, not wrapped for the proxy.
         program.env.push(("NO_PROXY", "0.0.0.0/0,::/0".into()));
+        if config.webhook_socket.is_some() {
+            // The real controllers of every cluster wait on this one server.
+            program.env.push(("GOMAXPROCS", "4".into()));
+        }
         let log = config.folder.join("kube-apiserver.log");
         let mut process = runtime.launcher.start(&program, &log).await?;
 
