@@ -39,6 +39,14 @@ async fn settle(t: Trial) -> Result {
     };
     let quiet = || async {
         let before = versions().await?;
+        // CAPZ makes a pass only every ten minutes, unless something changes.
+        for pool in t
+            .topology()
+            .workers()
+            .filter(|pool| pool.kind == PoolKind::ScaleSet)
+        {
+            t.resync_pool(&pool.name).await?;
+        }
         let unchanged = || async {
             let rewritten = versions()
                 .await?

@@ -100,6 +100,41 @@ impl Trial {
         Ok(())
     }
 
+    /// Has CAPZ go over a scale set's pool once more with nothing to change, and waits until it has.
+    pub async fn resync_pool(&self, pool: &str) -> Result {
+        let (management, since) = (self.0.session.management().ok(), Instant::now());
+        let objects = match (management, self.objects()) {
+            (Some(management), Ok(objects)) if !management.is_stand_in().await => objects,
+            _ => {
+                self.skip_check(
+                    "a pass of CAPZ with nothing to change: no real CAPZ is at hand".into(),
+                );
+                return Ok(());
+            }
+        };
+        let (object, _) = objects.pool(PoolKind::ScaleSet, pool)?;
+        let reference = &object["spec"]["template"]["spec"]["infrastructureRef"];
+        let (machines, path) = objects.follow(reference).await?;
+        if !machines.is("/kind", "AzureMachinePool") {
+            return Ok(());
+        }
+        // The change starts a pass, and CAPZ fills the field in again as the pass ends.
+        let forget = json!({"status": {"provisioningState": null}});
+        objects
+            .kube
+            .merge(&format!("{path}/status"), &forget)
+            .await?;
+        let passed = || async {
+            let machines = objects.kube.get(&path).await?.unwrap_or_default();
+            let state = machines.text("/status/provisioningState");
+            ensure!(state.is_some(), "its status has no provisioningState yet");
+            Ok(())
+        };
+        let what = format!("CAPZ to go over pool {pool}");
+        let waiting = objects.waiting(&self.0.timeouts, Wait::ArmOperation, what, Some(since));
+        waiting.polling().until(passed).await
+    }
+
     /// Expects Nodes, machines in ARM and the pools' replicas to match one to one, by name too, and
     /// no Node to have come and gone unbidden since provisioning.
     pub async fn expect_nodes_match(&self) -> Result {
