@@ -45,12 +45,13 @@ pub fn is_loopback(url: &Url) -> bool {
 
 /// A bar on a terminal, which goes when it is dropped. Elsewhere, one line.
 pub fn progress(what: &str, size: u64) -> anyhow::Result<ProgressBar> {
-    let title = format!("Downloading {what}");
     if !std::io::stderr().is_terminal() {
-        say(&format!("{title} ({})", HumanBytes(size)));
+        say(&format!("Downloading {what} ({})", HumanBytes(size)));
         return Ok(ProgressBar::hidden());
     }
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {eta}")?;
+    // An image's full name alone is wider than many terminals.
+    let title = format!("Downloading {}", what.rsplit('/').next().unwrap_or(what));
+    let style = ProgressStyle::with_template("{wide_msg} {bar:16} {bytes}/{total_bytes} {eta}")?;
     let bar = ProgressBar::new(size).with_style(style);
     let bar = bar.with_finish(ProgressFinish::AndClear);
     Ok(BARS.add(bar.with_message(title)))

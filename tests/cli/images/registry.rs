@@ -14,7 +14,7 @@ use oci_client::{Client, Reference};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-use crate::support::wait_for;
+use crate::support::{NOWHERE, wait_for};
 
 const PROGRAM: &str = "docker-registry";
 pub const USER: &str = "me";
@@ -189,6 +189,9 @@ impl Registry {
             let config = ClientConfig {
                 protocol: ClientProtocol::Http,
                 use_monolithic_push: true,
+                // A proxy that applies to nothing turns the user's off.
+                http_proxy: Some(format!("http://{NOWHERE}")),
+                no_proxy: Some("127.0.0.1".into()),
                 ..ClientConfig::default()
             };
             (Runtime::new().unwrap(), Client::new(config))

@@ -35,6 +35,7 @@ const TAGS_PER_PAGE: usize = 1000;
 pub struct Registry {
     client: Client,
     image: Reference,
+    is_plain_http: bool,
     auth: RegistryAuth,
     /// Why the stored credentials could not be read. It matters only if the registry asks for some.
     credentials_trouble: Option<String>,
@@ -54,6 +55,7 @@ impl Registry {
         let registry = Self {
             client: client_config(&location).try_into()?,
             image: location.image,
+            is_plain_http: location.is_plain_http,
             credentials_trouble: stored.as_ref().err().map(|error| format!("{error:#}")),
             auth: stored.unwrap_or(RegistryAuth::Anonymous),
         };
@@ -230,6 +232,11 @@ impl Registry {
         };
         let answer = anyhow::anyhow!("{host} answers with status {status}");
         match status {
+            400 if self.is_plain_http => unsuitable(format!(
+                "{answer} to plain HTTP. If it speaks HTTPS, set {}={host}=https://{host}, or put \
+                 https:// before it where it is the mirror",
+                mirrors::VARIABLE
+            )),
             401 | 403 => self.refusal(),
             404 => Failure::Missing(host).into(),
             408 | 429 | 500.. => answer.context(Failure::Unreachable(host)),

@@ -122,3 +122,12 @@ async fn a_malformed_token_is_an_error() {
     let refusal = format!("{:#}", pull(&images).await.unwrap_err());
     assert!(refusal.contains("malformed token"), "{refusal}");
 }
+
+#[tokio::test]
+async fn a_registry_on_loopback_that_wants_https_gets_a_hint() {
+    let (mut images, _folder) = registry("granted").await;
+    let host = serve(|_| StatusCode::BAD_REQUEST.into_response()).await;
+    images.mirrors = Mirrors::parse(&host).unwrap();
+    let refusal = format!("{:#}", pull(&images).await.unwrap_err());
+    assert!(refusal.contains(&format!("=https://{host}")), "{refusal}");
+}
