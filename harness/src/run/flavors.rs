@@ -125,6 +125,13 @@ pub(super) fn flavors(
     Ok(flavors)
 }
 
+pub(crate) fn with_placeholders(mut variables: Variables) -> Variables {
+    for (name, value) in PLACEHOLDERS {
+        variables.default_to(name, value);
+    }
+    variables
+}
+
 pub(super) fn topology_of(
     flavor: &Flavor,
     variables: &Variables,
@@ -132,10 +139,7 @@ pub(super) fn topology_of(
     let Source::Template(template) = &flavor.source else {
         return Ok(None);
     };
-    let mut variables = variables.clone();
-    PLACEHOLDERS
-        .iter()
-        .for_each(|(name, value)| variables.default_to(name, value));
+    let variables = with_placeholders(variables.clone());
     Ok(Some(
         template
             .blueprint(&variables, "planned", "planned")?

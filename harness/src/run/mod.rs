@@ -17,6 +17,7 @@ use futures::future::join_all;
 use kubetrial_report::{Event, Results};
 use tokio::sync::Semaphore;
 
+pub(crate) use flavors::with_placeholders;
 pub(crate) use options::Options;
 pub use plan::Plan;
 use schedule::Scheduler;

@@ -57,7 +57,7 @@ fn names_what_is_missing_and_how_to_get_it() {
         assert!(line.contains(&format!(": {addresses} needed")), "{line}");
     }
     let everything = doctor("").env("KUBETRIAL_RUN_EVERYTHING", "true");
-    everything.run().exits(0).says("5 clusters with");
+    everything.run().exits(0).says("6 clusters with");
 
     let red = doctor("")
         .env("AZURE_CLIENT_SECRET", "not-the-secret")
@@ -232,6 +232,26 @@ fn fails_whenever_the_run_would() {
         101,
         "set IMAGE_TAG_CCM and IMAGE_TAG_CNM",
     );
+    let reference = "    kind: AzureClusterIdentity\n    name: ";
+    let borrows = vmss_with(reference, &format!("{reference}elsewhere # "));
+    both(
+        &borrows,
+        &[],
+        101,
+        "needs the AzureClusterIdentity elsewhere",
+    );
+    let own_secret = vmss_with(
+        "${AZURE_CLUSTER_IDENTITY_SECRET_NAME:=cluster-identity-secret}",
+        "theirs",
+    );
+    both(
+        &own_secret,
+        &[],
+        101,
+        "needs the Secret theirs, which the template",
+    );
+    let class = include_str!("../../../templates/cluster-template-clusterclass.yaml");
+    both(class, &release("v1.37.0"), 101, "none for 1.37.0");
     let fixed_name = plain.replace("${CLUSTER_NAME}", "my-windows");
     both(
         &fixed_name,
@@ -248,6 +268,15 @@ fn fails_whenever_the_run_would() {
     one_tag().env("IMAGE_TAG_CNM", "v1.37.0").run().exits(0);
     let newer_chart = newest().env("CLOUD_PROVIDER_CHART_VERSION", "1.37.0").run();
     newer_chart.exits(0).says("warning release-support");
+
+    // A flag is judged by the release that `stable-1.35` turns out to be.
+    let flag = "        kubeletExtraArgs:\n";
+    let removed = vmss_with(flag, &format!("{flag}          network-plugin: cni\n"));
+    let refused = call("doctor", &removed).env("KUBERNETES_VERSION", "").run();
+    refused
+        .exits(101)
+        .says("FAILED  template")
+        .says("network-plugin");
 
     let misspelled = with("{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, dta: {a: b}}");
     let refused = call("doctor --wait api=1s", &misspelled).run().exits(101);

@@ -8,6 +8,7 @@ use kubetrial_model::json::JsonExt;
 use super::checkup::{Check, Checkup, Finding};
 use super::{Demands, management};
 use crate::azure::Arm;
+use crate::cluster::admission;
 use crate::cluster::flavor::Blueprint;
 use crate::error::UsageError;
 use crate::kubernetes::Kube;
@@ -121,6 +122,10 @@ impl Doctor<'_> {
             return vec![finding];
         }
         let mut findings = vec![finding];
+        for blueprint in blueprints {
+            let found = admission::check_identity(&kube, blueprint).await;
+            findings.extend(found.err().map(|error| Check::Template.failed(error)));
+        }
         for (template, _) in &self.demands.clusters {
             let (name, namespace) = (
                 Names::generate("doctor").cluster,

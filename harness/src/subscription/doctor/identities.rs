@@ -197,10 +197,15 @@ async fn of_capz(
     let Some(value) = secret.and_then(|secret| secret.text("/stringData/clientSecret")) else {
         let namespace_is_new = field("/spec/clientSecret/namespace") == blueprint.namespace
             && variables.get("CLUSTER_NAME").is_none();
-        return if secret.is_none() && (in_kind || namespace_is_new) {
-            lacking("AZURE_CLIENT_SECRET is not set")
-        } else {
-            check.unchecked(format!("the secret of {client} is not AZURE_CLIENT_SECRET"))
+        let is_nowhere = secret.is_none() && (in_kind || namespace_is_new);
+        return match variables.get("AZURE_CLIENT_SECRET") {
+            None if is_nowhere => lacking("AZURE_CLIENT_SECRET is not set"),
+            Some(_) if is_nowhere => check.failed(format!(
+                "the identity {} needs the Secret {}, which the template does not hold; write ${{AZURE_CLUSTER_IDENTITY_SECRET_NAME}} there for one that holds AZURE_CLIENT_SECRET",
+                identity.name(),
+                field("/spec/clientSecret/name")
+            )),
+            _ => check.unchecked(format!("the secret of {client} is not AZURE_CLIENT_SECRET")),
         };
     };
     let principal = [

@@ -24,8 +24,8 @@ use crate::azure::Arm;
 use crate::cluster::flavor::{Blueprint, Source, Template};
 use crate::error::UsageError;
 use crate::kubernetes::Kube;
-use crate::run::Plan;
 use crate::run::names::{self, Names};
+use crate::run::{Plan, with_placeholders};
 use crate::secrets::Secrets;
 use crate::settings::{Settings, Variables};
 
@@ -48,14 +48,10 @@ impl Demands {
     pub fn of(plan: &Plan) -> Result<Self, UsageError> {
         let variables = &plan.settings.variables;
         let mut sketch = variables.clone();
-        for name in [
-            "AZURE_SUBSCRIPTION_ID",
-            "AZURE_TENANT_ID",
-            "AZURE_CLIENT_ID",
-        ] {
+        for name in ["AZURE_TENANT_ID", "AZURE_CLIENT_ID"] {
             sketch.default_to(name, UNSET);
         }
-        sketch.default_to("KUBERNETES_VERSION", "v1.0.0");
+        let sketch = with_placeholders(sketch);
         let flavors = plan.batches.iter().map(|batch| &batch.flavor);
         let clusters: Vec<(Template, Names)> = flavors
             .filter_map(|flavor| {

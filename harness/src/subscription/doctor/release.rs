@@ -153,9 +153,16 @@ fn has_windows(blueprint: &Blueprint) -> bool {
 
 /// That of a control plane that kubeadm makes.
 fn release_of(blueprint: &Blueprint) -> Option<Version> {
-    let mut documents = blueprint.documents.iter();
-    let plane = documents.find(|document| document.is("/kind", "KubeadmControlPlane"))?;
-    version::parse(plane.text("/spec/version")?)
+    let of_kind = |kind| {
+        let mut documents = blueprint.documents.iter();
+        documents.find(|document| document.is("/kind", kind))
+    };
+    let of_class = || {
+        of_kind("KubeadmControlPlaneTemplate")?;
+        of_kind("Cluster")?.text("/spec/topology/version")
+    };
+    let plane = of_kind("KubeadmControlPlane");
+    version::parse(plane.map_or_else(of_class, |plane| plane.text("/spec/version"))?)
 }
 
 /// The chart has a table of image tags by minor release, and leaves the images empty for another.
