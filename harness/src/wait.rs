@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use futures::FutureExt;
 use futures::future::{pending, ready, select_all};
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
@@ -27,12 +28,21 @@ pub(crate) struct Waiting<'a> {
 
 /// Knows why a wait may be stuck.
 pub(crate) trait Witness: Send + Sync {
-    /// These change when it may have more to say.
-    fn news(&self) -> Vec<watch::Receiver<Contents>>;
+    /// Each yields when it may have more to say.
+    fn news(&self) -> Vec<News>;
     /// The current error that is the first to have lasted through `grace`.
     fn obstacle(&self, grace: Duration) -> Option<Obstacle>;
     /// The last lines of a failed wait's message.
     fn account(&self) -> String;
+}
+
+pub(crate) type News = BoxStream<'static, ()>;
+
+/// Yields on every change of `watch`.
+pub(crate) fn news<T: Send + Sync + 'static>(watch: watch::Receiver<T>) -> News {
+    let next =
+        |mut watch: watch::Receiver<T>| async { watch.changed().await.ok().map(|()| ((), watch)) };
+    stream::unfold(watch, next).boxed()
 }
 
 /// An error that ends a wait if it still stands when it is due.
@@ -60,8 +70,8 @@ pub(crate) struct Subject<'a> {
 }
 
 impl Witness for Subject<'_> {
-    fn news(&self) -> Vec<watch::Receiver<Contents>> {
-        vec![self.log.mirror.changes()]
+    fn news(&self) -> Vec<News> {
+        vec![news(self.log.mirror.changes())]
     }
 
     fn obstacle(&self, grace: Duration) -> Option<Obstacle> {
@@ -130,10 +140,8 @@ impl<'a> Waiting<'a> {
     ) -> Result<T> {
         let (began, limit) = (Instant::now(), self.timeouts.of(self.wait));
         let mut polls = pauses(Duration::from_millis(25), self.timeouts.of(Wait::Poll));
-        let mut news = self
-            .witness
-            .as_ref()
-            .map_or_else(Vec::new, |witness| witness.news());
+        let mut news =
+            stream::select_all(self.witness.iter().flat_map(|witness| witness.news())).boxed();
         loop {
             // The last look starts after the deadline, so that a slow machine alone fails no wait.
             let (expired, stuck) = (began.elapsed() >= limit, self.lasting_error());
@@ -173,7 +181,7 @@ impl<'a> Waiting<'a> {
         }
     }
 
-    async fn pause(&mut self, until: Instant, news: &mut [watch::Receiver<Contents>]) {
+    async fn pause(&mut self, until: Instant, news: &mut News) {
         loop {
             let due = self.obstacle().map_or(until, |obstacle| obstacle.due);
             if due <= Instant::now() {
@@ -182,7 +190,7 @@ impl<'a> Waiting<'a> {
             tokio::select! {
                 () = sleep_until(until.min(due)) => return,
                 () = any_changed(&mut self.watches) => return,
-                () = any_changed(news) => {}
+                Some(()) = news.next() => {}
             }
         }
     }

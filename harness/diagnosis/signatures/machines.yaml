@@ -55,7 +55,7 @@ signatures:
     summary: CAPZ keeps PATCHing a scale set and never sees it settle
     next_step: Count the scale set's writes in the activity log. One is a slow operation. Many mean that the model differs on every pass, as when a new Windows password is made each time, so upgrade CAPZ.
   - id: template-refused
-    text: [denied the request, no matches for kind, strict decoding error]
+    text: [denied the request, no matches for kind, strict decoding error, field not declared in schema, Unsupported value]
     with: [cluster.x-k8s.io]
     errors_only: true
     blame: config

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -15,7 +15,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::status;
-use super::troubles::{Stage, Troubles};
+use super::troubles::{Abandoned, Stage, Troubles};
 use crate::artifacts::Folder;
 use crate::collect::LogStreams;
 use crate::kubernetes::{EventLog, Kind, Kube, Mirror, Selection};
@@ -39,6 +39,7 @@ pub(crate) struct Management {
     pub pods: Mirror,
     pub logs: LogStreams,
     pub folder: Folder,
+    abandoned: Abandoned,
     /// The API server's warnings that the run has shown.
     warned: Mutex<BTreeSet<String>>,
     _notices: Mirror,
@@ -63,12 +64,21 @@ impl Management {
         let folder = session.artifacts.join("clusters").join("bootstrap");
         let pods = Mirror::start(&kube, Kind::core("Pod"), Selection::default());
         let log_folder = folder.join("logs");
-        let logs = LogStreams::start(&kube, &pods, &CONTROLLER_NAMESPACES, move |pod| {
-            log_folder
-                .join(namespace_of(pod))
-                .join(deployment_of(pod))
-                .join(pod.name())
-        });
+        let abandoned = Abandoned::default();
+        let reader = abandoned.clone();
+        let listener = Arc::new(move |time, line: &str| reader.read(time, line));
+        let logs = LogStreams::start(
+            &kube,
+            &pods,
+            &CONTROLLER_NAMESPACES,
+            Some(listener),
+            move |pod| {
+                log_folder
+                    .join(namespace_of(pod))
+                    .join(deployment_of(pod))
+                    .join(pod.name())
+            },
+        );
         // Whatever runs the management cluster can put a line into the report this way.
         let (bus, selection) = (
             session.bus.clone(),
@@ -87,6 +97,7 @@ impl Management {
             pods,
             logs,
             folder,
+            abandoned,
             warned: Mutex::default(),
             _notices: notices,
         })
@@ -135,7 +146,8 @@ pub(crate) struct Objects {
     pub secrets: Mirror,
     pub folder: Folder,
     mirrors: Vec<(Kind, Mirror)>,
-    since: Instant,
+    /// When the first wait began. Until then the template was not applied in full, so errors were to be expected.
+    since: OnceLock<Instant>,
 }
 
 impl Objects {
@@ -200,10 +212,11 @@ impl Objects {
         Ok(Self {
             cluster_path: kube.kind(core, "Cluster").await?.path(namespace, name),
             api_versions: api_versions.map(str::to_owned).collect(),
-            troubles: Troubles::watch(&kube, namespace, name, events).await?,
+            troubles: Troubles::watch(&kube, namespace, name, events, management.abandoned.clone())
+                .await?,
             namespace: namespace.to_owned(),
             name: name.to_owned(),
-            since: Instant::now(),
+            since: OnceLock::new(),
             kube,
             secrets,
             folder,
@@ -232,7 +245,10 @@ impl Objects {
             .chain([&self.secrets]);
         mirrors
             .fold(Waiting::new(timeouts, wait, what), Waiting::watching)
-            .about(self.troubles.witness(stage, since.unwrap_or(self.since)))
+            .about(self.troubles.witness(
+                stage,
+                since.unwrap_or_else(|| *self.since.get_or_init(Instant::now)),
+            ))
     }
 
     fn of_kind(&self, kind: &str) -> Result<Vec<Arc<Value>>> {

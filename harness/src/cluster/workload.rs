@@ -70,6 +70,7 @@ impl Workload {
             } else {
                 &[]
             },
+            None,
             move |pod| log_folder.join(namespace_of(pod)).join(pod.name()),
         );
         let services = Mirror::start(&kube, Kind::core("Service"), Selection::default());

@@ -34,6 +34,12 @@ const LAST_READS: usize = 6;
 const MOST_STREAMS: usize = 64;
 const READS_AT_ONCE: usize = 8;
 
+/// A listener hears no more of a line than this.
+const LONGEST_LINE: usize = 16 * 1024;
+
+/// Hears each line of a log, with the time at which it was logged.
+pub(crate) type Listener = Arc<dyn Fn(Timestamp, &str) + Send + Sync>;
+
 /// The streams of one cluster. Dropping this cuts them off.
 pub(crate) struct LogStreams {
     finishing: CancellationToken,
@@ -46,6 +52,7 @@ impl LogStreams {
         kube: &Kube,
         pods: &Mirror,
         namespaces: &'static [&str],
+        listener: Option<Listener>,
         folder_of: impl Fn(&Value) -> Folder + Send + 'static,
     ) -> Self {
         let finishing = CancellationToken::new();
@@ -54,6 +61,7 @@ impl LogStreams {
             finishing: finishing.clone(),
             streams: Arc::new(Semaphore::new(MOST_STREAMS)),
             reads: Arc::new(Semaphore::new(READS_AT_ONCE)),
+            listener,
             lives: HashMap::new(),
             tasks: JoinSet::new(),
         };
@@ -96,6 +104,7 @@ struct Follower {
     finishing: CancellationToken,
     streams: Arc<Semaphore>,
     reads: Arc<Semaphore>,
+    listener: Option<Listener>,
     /// By namespace, pod and container: the life that is followed.
     lives: HashMap<(String, String, String), Life>,
     tasks: JoinSet<()>,
@@ -175,6 +184,8 @@ impl Follower {
             path: path.to_owned(),
             file,
             cursor: Cursor::default(),
+            listener: self.listener.clone(),
+            line: Vec::new(),
         }
     }
 
@@ -194,6 +205,9 @@ struct Log {
     path: String,
     file: Stream,
     cursor: Cursor,
+    listener: Option<Listener>,
+    /// What has come of the line that the listener hears next.
+    line: Vec<u8>,
 }
 
 impl Log {
@@ -257,10 +271,29 @@ impl Log {
             .await?;
         while let Some(frame) = body.frame().await {
             if let Ok(piece) = frame?.into_data() {
-                self.file.write(&self.cursor.take(&piece));
+                let mut whole = Vec::with_capacity(piece.len());
+                for part in piece.split_inclusive(|byte| *byte == b'\n') {
+                    let text = self.cursor.take(part);
+                    self.tell(&text);
+                    whole.extend(text);
+                }
+                self.file.write(&whole);
             }
         }
         Ok(())
+    }
+
+    /// `text` is a line, or a part of one.
+    fn tell(&mut self, text: &[u8]) {
+        let Some((listener, (time, _))) = self.listener.as_ref().zip(self.cursor.written) else {
+            return;
+        };
+        self.line
+            .extend(text.iter().take(LONGEST_LINE - self.line.len()));
+        if text.ends_with(b"\n") {
+            listener(time, &String::from_utf8_lossy(&self.line));
+            self.line.clear();
+        }
     }
 }
 

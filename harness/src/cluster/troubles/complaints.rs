@@ -1,9 +1,12 @@
 //! Which Events and conditions of CAPZ, Azure Service Operator (ASO) and the Helm add-on provider
 //! tell of a failure, and which come and go while a healthy cluster comes up or is deleted.
 
+use std::collections::HashSet;
+
 use kubetrial_diagnosis::{Verdict, classify};
 use kubetrial_model::json::JsonExt;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::kubernetes::Occurrence;
 
@@ -88,13 +91,24 @@ pub(super) struct Complaint {
 
 /// Whether an Event helps to explain a wait. Cluster API itself warns for minutes while healthy machines boot.
 pub(super) fn is_telling(event: &Occurrence) -> bool {
-    event.kind.starts_with("Azure") && !ADVICE.contains(&event.reason.as_str())
+    event.warning && event.kind.starts_with("Azure") && !ADVICE.contains(&event.reason.as_str())
+}
+
+/// For each object and reason its latest Event since `since`, oldest first.
+pub(super) fn latest_of_each(mut events: Vec<Occurrence>, since: Instant) -> Vec<Occurrence> {
+    let mut kept = HashSet::new();
+    events.reverse();
+    events.retain(|event| {
+        event.seen >= since
+            && kept.insert([&event.kind, &event.name, &event.reason].map(String::clone))
+    });
+    events.reverse();
+    events
 }
 
 /// Whether an Event says that CAPZ failed. What is wrong with a template, its machines say too.
 pub(super) fn is_failure(event: &Occurrence) -> bool {
-    event.warning
-        && is_telling(event)
+    is_telling(event)
         && !event.kind.ends_with("Template")
         && (FAILURES.contains(&event.reason.as_str()) || event.reason.starts_with("Error "))
         && !(event.reason.to_lowercase().contains("delet")

@@ -8,6 +8,7 @@ use kubetrial_model::kube_state::has_condition;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::abandoned::Abandonment;
 use super::complaints::{Work, complaints, is_failure};
 use crate::kubernetes::Occurrence;
 use crate::wait::Obstacle;
@@ -67,6 +68,7 @@ impl Ledger {
         &self,
         object: &Value,
         events: &[Occurrence],
+        abandonment: Option<Abandonment>,
         interest: Interest,
     ) -> Option<Obstacle> {
         let history = self.0.get(&identity(object))?;
@@ -92,6 +94,16 @@ impl Ledger {
         let repeated = Occurrence::lasting_error(&failures, since, interest.grace)
             .filter(|latest| latest.seen >= interest.began)
             .map(Obstacle::from);
-        standing.chain(repeated).min_by_key(|obstacle| obstacle.due)
+        let abandoned = abandonment
+            .filter(|found| found.seen >= since)
+            .filter(|_| interest.work.contains(&Work::Resources))
+            .map(|found| Obstacle {
+                due: found.seen + interest.grace,
+                message: found.message,
+            });
+        standing
+            .chain(repeated)
+            .chain(abandoned)
+            .min_by_key(|obstacle| obstacle.due)
     }
 }

@@ -1,5 +1,6 @@
 //! Watches the objects whose controllers talk to Azure or install add-ons, for a failure that ends a wait.
 
+mod abandoned;
 mod complaints;
 mod ledger;
 #[cfg(test)]
@@ -11,14 +12,14 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::watch;
 use tokio::time::Instant;
 
+pub(super) use self::abandoned::Abandoned;
 use self::complaints::Work;
 use self::ledger::{Interest, Ledger};
 use crate::Result;
-use crate::kubernetes::{Contents, EventLog, Kind, Kube, Mirror, Occurrence, Selection};
-use crate::wait::{Obstacle, Witness, quoted};
+use crate::kubernetes::{EventLog, Kind, Kube, Mirror, Occurrence, Selection};
+use crate::wait::{News, Obstacle, Witness, news, quoted};
 
 /// By API group. A management cluster may lack any of them.
 const WATCHED: [(&str, &[&str]); 5] = [
@@ -66,16 +67,18 @@ pub(crate) struct Troubles {
     namespace: String,
     cluster: String,
     events: EventLog,
+    abandoned: Abandoned,
     mirrors: Vec<(Kind, Mirror)>,
     ledger: Arc<Mutex<Ledger>>,
 }
 
 impl Troubles {
-    pub async fn watch(
+    pub(super) async fn watch(
         kube: &Kube,
         namespace: &str,
         cluster: &str,
         events: EventLog,
+        abandoned: Abandoned,
     ) -> Result<Self> {
         let kinds = try_join_all(WATCHED.map(|(group, names)| kube.served(group, names))).await?;
         let ledger = Arc::<Mutex<Ledger>>::default();
@@ -93,6 +96,7 @@ impl Troubles {
             cluster: cluster.to_owned(),
             mirrors: mirrors.collect(),
             events,
+            abandoned,
             ledger,
         })
     }
@@ -133,11 +137,12 @@ struct Inquiry<'a> {
 }
 
 impl Witness for Inquiry<'_> {
-    fn news(&self) -> Vec<watch::Receiver<Contents>> {
+    fn news(&self) -> Vec<News> {
         let mirrors = self.troubles.mirrors.iter().map(|(_, mirror)| mirror);
         mirrors
             .chain([&self.troubles.events.mirror])
-            .map(Mirror::changes)
+            .map(|mirror| news(mirror.changes()))
+            .chain([news(self.troubles.abandoned.changes())])
             .collect()
     }
 
@@ -153,7 +158,14 @@ impl Witness for Inquiry<'_> {
         let ledger = self.troubles.ledger.lock();
         objects
             .iter()
-            .filter_map(|object| ledger.obstacle(object, &events, interest))
+            .filter_map(|object| {
+                ledger.obstacle(
+                    object,
+                    &events,
+                    self.troubles.abandoned.of(object),
+                    interest,
+                )
+            })
             .min_by_key(|obstacle| obstacle.due)
     }
 
@@ -167,6 +179,10 @@ impl Witness for Inquiry<'_> {
         } else {
             format!("conditions:\n  {}\n", lines.join("\n  "))
         };
-        conditions + &quoted(&self.troubles.events())
+        conditions
+            + &quoted(&complaints::latest_of_each(
+                self.troubles.events(),
+                self.since,
+            ))
     }
 }

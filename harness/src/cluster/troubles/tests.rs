@@ -3,7 +3,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::complaints::{Work, is_telling};
+use super::Abandoned;
+use super::complaints::{Work, is_telling, latest_of_each};
 use super::ledger::{Interest, Ledger};
 use crate::kubernetes::Occurrence;
 
@@ -16,11 +17,12 @@ struct Story {
     ledger: Ledger,
     object: Value,
     events: Vec<Occurrence>,
+    log: Abandoned,
 }
 
 impl Story {
     fn of(api_version: &str, kind: &str) -> Self {
-        let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "x"}});
+        let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "x", "namespace": "n", "creationTimestamp": "2026-01-02T00:00:00Z"}});
         let (start, mut ledger) = (Instant::now(), Ledger::default());
         ledger.observe(&object, start);
         Self {
@@ -28,6 +30,7 @@ impl Story {
             ledger,
             object,
             events: Vec::new(),
+            log: Abandoned::default(),
         }
     }
 
@@ -66,7 +69,12 @@ impl Story {
             began: self.at(began),
             grace: Duration::from_secs(GRACE),
         };
-        let obstacle = self.ledger.obstacle(&self.object, &self.events, interest)?;
+        let obstacle = self.ledger.obstacle(
+            &self.object,
+            &self.events,
+            self.log.of(&self.object),
+            interest,
+        )?;
         Some((obstacle.due - self.start).as_secs())
     }
 
@@ -178,6 +186,41 @@ fn an_identity_that_forbids_the_namespace_ends_a_wait() {
             .shows(0, condition)
             .ends_provisioning(),
         Some(GRACE)
+    );
+}
+
+#[test]
+fn a_pool_that_only_capzs_log_gives_up_on_ends_a_wait() {
+    let logged = |day: u8, namespace: &str| {
+        let line = format!(
+            r#"E0102 12:00:00.1 1 c.go:344] "failed to reconcile AzureMachinePool" err="reconcile error that cannot be recovered occurred: no zone 9. Object will not be requeued" controllerKind="AzureMachinePool" AzureMachinePool="{namespace}/x" namespace="{namespace}" reconcileID="1" name="x""#
+        );
+        let story = Story::capz("AzureMachinePool");
+        story
+            .log
+            .read(format!("2026-01-0{day}T12:00:00Z").parse().unwrap(), &line);
+        story
+    };
+    assert!(logged(2, "n").ends_provisioning().is_some());
+    assert_eq!(logged(2, "n").ends(&[Work::Deletion], 0), None);
+    assert_eq!(
+        logged(2, "n").shows(3600, met("Ready")).ends_provisioning(),
+        None
+    );
+    assert_eq!(logged(1, "n").ends_provisioning(), None);
+    assert_eq!(logged(2, "other").ends_provisioning(), None);
+}
+
+#[test]
+fn each_warning_is_quoted_once_and_old_ones_not_at_all() {
+    let story = Story::capz("AzureMachine")
+        .warns(&[0], "SKUNotFound", "old")
+        .warns(&[5, 6], "ReconcileError", "first")
+        .warns(&[7], "ReconcileError", "latest");
+    let quoted = latest_of_each(story.events.clone(), story.at(1));
+    assert_eq!(
+        Vec::from_iter(quoted.iter().map(|event| &*event.message)),
+        ["latest"]
     );
 }
 
