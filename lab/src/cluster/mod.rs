@@ -153,7 +153,6 @@ impl Cluster {
     /// Makes a Ready Node of `member`.
     pub async fn register(&self, member: &Member) -> anyhow::Result<()> {
         let _turn = self.turns.acquire().await?;
-        let name = &member.host.name;
         (self.site.groups.lock()).insert(member.machine.group.to_lowercase());
         self.kubelet.add(member.host.clone());
         let kubelet = self.release_of(member).await;
@@ -167,13 +166,17 @@ impl Cluster {
         if member.registration.control_plane {
             self.static_pods.tie_to(&member.host, &node).await;
         }
+        self.create_lease(&node).await
+    }
+
+    async fn create_lease(&self, node: &Node) -> anyhow::Result<()> {
+        let name = node.name_any();
         let owner = json!({"apiVersion": "v1", "kind": "Node", "name": name, "uid": node.uid()});
         let lease = json!({
             "metadata": {"name": name, "ownerReferences": [owner]},
             "spec": {"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": renew_time()},
         });
-        kube_api::create(&self.leases(), lease).await?;
-        Ok(())
+        kube_api::create(&self.leases(), lease).await.map(drop)
     }
 
     /// Sends heartbeats until the machine is switched off, then shuts its Node down.
@@ -233,12 +236,20 @@ impl Cluster {
         let _turn = self.turns.acquire().await;
         let renewal = Patch::Merge(json!({"spec": {"renewTime": renew_time()}}));
         let params = PatchParams::default();
-        if let Err(error) = self.leases().patch_metadata(name, &params, &renewal).await {
+        let renewed = match self.leases().patch_metadata(name, &params, &renewal).await {
+            // It went with a Node that was deleted and made again.
+            Err(kube::Error::Api(status)) if status.code == 404 => self.create_lease(&node).await,
+            renewed => renewed.map(drop).map_err(Into::into),
+        };
+        if let Err(error) = renewed {
             tracing::debug!("node {name} missed a heartbeat: {error}");
         }
         // After a stall of this process, the control plane will have given the Node up.
         if !node::looks_healthy(&node) {
             self.set_ready(name, true).await;
+        }
+        for pod in self.kubelet.given_up_on(name) {
+            self.kubelet.show_ready(&pod).await;
         }
     }
 

@@ -112,6 +112,31 @@ impl Kubelet {
         }
     }
 
+    /// The pods of a Node that run well, but that the control plane marked while the Node was silent.
+    pub fn given_up_on(&self, node: &str) -> Vec<Arc<Pod>> {
+        let mut pods = self.site.pods.state();
+        pods.retain(|pod| {
+            let conditions = pod
+                .status
+                .iter()
+                .flat_map(|status| status.conditions.iter().flatten());
+            let holds = |kind| {
+                conditions
+                    .clone()
+                    .any(|one| one.type_ == kind && one.status == "True")
+            };
+            node_of(pod).is_some_and(|own| own == node)
+                && holds("ContainersReady")
+                && !holds("Ready")
+        });
+        pods
+    }
+
+    pub async fn show_ready(&self, pod: &Pod) {
+        let status = json!({"conditions": status::conditions(true, true)});
+        self.report(pod, status).await;
+    }
+
     fn pods_on<'a>(&self, host: &'a Host) -> impl Iterator<Item = Arc<Pod>> + use<'a> {
         let pods = self.site.pods.state().into_iter();
         pods.filter(|pod| node_of(pod) == Some(&host.name))

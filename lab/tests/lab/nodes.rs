@@ -1,7 +1,7 @@
 //! What rolling and remediation need of simulated nodes.
 
 use anyhow::{Context, Result, ensure};
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::Api;
 use kube::api::{Patch, PatchParams};
 use kubetrial_lab::Options;
@@ -22,7 +22,10 @@ pub async fn run() -> Result<()> {
             .find(|node| node.name().contains("control-plane"));
         let first = first.context("no control-plane Node")?;
         tokio::try_join!(
-            drains_within_a_budget(&cluster.workload),
+            async {
+                drains_within_a_budget(&cluster.workload).await?;
+                recovers_its_lease_and_pods(&cluster.workload).await
+            },
             keeps_foreign_conditions(&cluster.workload, first),
             each_has_its_own_version(&cluster, first),
         )
@@ -85,6 +88,20 @@ async fn drains_within_a_budget(workload: &Kube) -> Result<()> {
         Ok(())
     })
     .await
+}
+
+/// A Node loses its lease when it is deleted and made again, and its pods when it was silent.
+async fn recovers_its_lease_and_pods(workload: &Kube) -> Result<()> {
+    let pod = ready_backends(workload).await?.remove(0);
+    let node = pod.text("/spec/nodeName").context("it has no Node")?;
+    let lease = format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{node}");
+    workload.delete(&lease).await?;
+    let given_up = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+    let pods = Api::<Pod>::namespaced(workload.0.clone(), "default");
+    let (params, patch) = (PatchParams::default(), Patch::Strategic(given_up));
+    pods.patch_status(pod.name(), &params, &patch).await?;
+    eventually(|| workload.get(&lease)).await?;
+    eventually(|| ready_backends(workload)).await.map(drop)
 }
 
 async fn keeps_foreign_conditions(workload: &Kube, node: &Value) -> Result<()> {
