@@ -11,10 +11,9 @@ use tokio::time::Instant;
 
 use super::flavor::{Template, merge};
 use super::workload::Workload;
-use super::{Baseline, Cluster, Holding, Provider, images, provider};
+use super::{Baseline, Cluster, Holding, Management, Provider, images, provider};
 use crate::azure::GroupView;
 use crate::settings::Wait;
-use crate::settings::config_file::LoadBehavior;
 use crate::wait::Waiting;
 use crate::{Result, ensure};
 
@@ -105,14 +104,7 @@ impl Holding {
         if settings.variables.flag("KUBETRIAL_ANY_IMAGES")? {
             return Ok(());
         }
-        let must_load = settings
-            .config
-            .images
-            .iter()
-            .filter(|image| image.load_behavior == LoadBehavior::MustLoad);
-        let required: Vec<&str> = must_load
-            .filter_map(|image| image.name.as_deref())
-            .collect();
+        let required = Management::required_images(settings)?;
         let mut variables = settings.variables.clone();
         // CI sets this for many purposes. A tag, in contrast, must be honoured whatever the template.
         if !template.uses("IMAGE_REGISTRY") {

@@ -21,7 +21,7 @@ use crate::kubernetes::Kube;
 use crate::run::Session;
 use crate::run::record::{CreatedCluster, RUN_LABEL, passes_on_tags};
 use crate::settings::Wait;
-use crate::subscription::keep_tagged;
+use crate::subscription::{check_group_is_free, keep_tagged};
 use crate::wait::Waiting;
 use crate::{Error, Result, ensure};
 
@@ -200,15 +200,7 @@ impl Holding {
         let (arm, group) = (session.arm()?, blueprint.topology.resource_group.clone());
         admission::check_identity(&objects.kube, blueprint).await?;
         let existing = arm.group(&group).await?;
-        if existing
-            .as_ref()
-            .is_some_and(|group| group.tag(&owned_tag(&objects.name)) == Some("owned"))
-        {
-            return Err(Error::new(format!(
-                "resource group {group} exists and is tagged as owned by a cluster called {}, so CAPZ would delete it; choose another cluster name or group",
-                objects.name
-            )));
-        }
+        check_group_is_free(existing.as_ref(), &objects.name)?;
         let tags = session.record.tags(existing.is_none().then_some(&group));
         blueprint.tag(&tags, arm.cloud().name);
         let label = json!({"metadata": {"labels": {RUN_LABEL: session.id}}});
