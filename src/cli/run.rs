@@ -14,6 +14,7 @@ Examples:
   kubetrial run --list                               their names, <flavor>::<group>::<spec>
   kubetrial run --exact vmss::lb::external           one test
   kubetrial run --ccm ./cloud-controller-manager     your build of the cloud provider
+  kubetrial run --capz ./manager --flavor vmss       your build of CAPZ, with the real Cluster API
   kubetrial run --flavor vmss --spec mine.yaml       your YAML spec
   kubetrial run --target azure --template my.yaml    your template, on your subscription
   kubetrial run --kubeconfig my.kubeconfig           a cluster that exists

@@ -20,6 +20,7 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         a_crash_is_reported_at_once_and_both_logs_are_kept,
         a_setting_that_the_checks_do_not_understand_skips_by_name,
         a_backend_outlives_its_machine,
+        only_a_lasting_outage_fails_the_work_that_it_spans,
     ]
 }
 
@@ -215,4 +216,11 @@ fn a_backend_outlives_its_machine() {
         .run()
         .exits(0)
         .says("1 passed");
+}
+
+fn only_a_lasting_outage_fails_the_work_that_it_spans() {
+    let ran = program("outage:: --wait grace=1s").run().exits(101);
+    assert_eq!(ran.test("outage::absent")["status"], "passed");
+    let message = ran.test("outage::lasts")["message"].to_string();
+    assert!(message.contains("from the runner failed for "), "{message}");
 }

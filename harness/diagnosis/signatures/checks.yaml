@@ -9,7 +9,7 @@ signatures:
   - id: scale-set-patch-loop
     check: scale-set-settles
     blame: capz
-    summary: CAPZ keeps PATCHing a scale set that nobody changed, so it never settles
+    summary: CAPZ keeps writing a scale set that nobody changed, so it never settles
     next_step: Compare two of its writes. A model that differs on every pass, as when a new Windows password is made each time, needs a CAPZ upgrade.
   - id: nodes-without-instances
     check: nodes-match-instances

@@ -49,6 +49,8 @@ pub fn suite() -> Suite {
             Spec::new("spoil::stuck", cannot_be_cleaned_up).needs(disruption),
             Spec::new("spoil::successor", |_| async { Ok(()) }).needs(disruption),
             Spec::new("drain::backend_moves", backend_moves).needs(disruption),
+            Spec::new("outage::lasts", |t| scaled_while_watched(t, 0)),
+            Spec::new("outage::absent", |t| scaled_while_watched(t, 2)),
             Spec::new("crash::waits", |t| async move {
                 t.step("wait for the crash");
                 std::future::pending().await
@@ -61,6 +63,18 @@ async fn serving(t: &Trial) -> Result<Service> {
     t.apply_service(&service).await?;
     t.expect_reachable(&service).await?;
     Ok(service)
+}
+
+async fn scaled_while_watched(t: Trial, replicas: u32) -> Result {
+    let service = serving(&t).await?;
+    let work = async {
+        let scale = json!({"spec": {"replicas": replicas}});
+        t.patch("apps/v1", "Deployment", "web", &scale).await?;
+        let seconds = if replicas == 0 { 120 } else { 2 };
+        tokio::time::sleep(std::time::Duration::from_secs(seconds)).await;
+        Ok(())
+    };
+    t.while_reachable(&service, work).await
 }
 
 /// The ids of the resources of `kind` whose JSON holds `text`.
