@@ -2,6 +2,7 @@
 
 pub mod impostor;
 mod real;
+mod specs;
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -11,9 +12,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use kubetrial::{JsonExt, Value, json};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
-use tokio::runtime::Runtime;
 
-use crate::support::{Lab, children_of, kube_client, kube_get, kubetrial, only_if, wait_for};
+use crate::support::{Lab, children_of, kube_get, kube_send, kubetrial, only_if, wait_for};
 
 const CAPZ: &str = "capz-controller-manager";
 const POD: &str = "/api/v1/namespaces/capz-system/pods/capz-controller-manager-lab-0";
@@ -22,8 +22,6 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
     let mut tests = tests![
         a_folder_that_lacks_something_is_told_what,
         flags_that_contradict_are_refused,
-        the_stand_in_skips_what_only_capz_does,
-        a_capz_that_writes_on_each_pass_is_red_though_it_makes_none_unasked,
     ];
     let unshare = std::process::Command::new("unshare")
         .args(["-rn", "true"])
@@ -33,6 +31,7 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         tests![a_controller_runs_from_its_components_file_behind_the_lab],
     ));
     tests.extend(real::tests());
+    tests.extend(specs::tests());
     tests
 }
 
@@ -156,77 +155,6 @@ fn flags_that_contradict_are_refused() {
     }
 }
 
-fn the_stand_in_skips_what_only_capz_does() {
-    let ran = kubetrial("run").env("GINKGO_FOCUS", "capz::|^vmss::nodes::provider_ids");
-    let ran = ran.run().exits(0).says("1 passed");
-    for test in [
-        "vmss::capz::roll_machine_pool",
-        "clusterclass::capz::cluster_class",
-    ] {
-        let result = ran.test(test);
-        assert_eq!(result["status"], "skipped");
-        assert!(
-            result
-                .text("/message")
-                .unwrap()
-                .contains("--controllers real"),
-            "{result}"
-        );
-    }
-    let results = ran.results();
-    assert_eq!(
-        results.items("/clusters").len(),
-        1,
-        "no cluster is made for skipped tests"
-    );
-    assert!(
-        results
-            .to_string()
-            .contains("Templates met no schema or webhook")
-    );
-}
-
-/// The test plays that CAPZ, beside the stand-in.
-fn a_capz_that_writes_on_each_pass_is_red_though_it_makes_none_unasked() {
-    const POOLS: &str =
-        "/apis/infrastructure.cluster.x-k8s.io/v1beta1/namespaces/demo/azuremachinepools";
-    const SCALE_SET: &str = "/resourceGroups/demo/providers/Microsoft.Compute/virtualMachineScaleSets/demo-mp-0?api-version=2024-03-01";
-    let lab = Lab::up("");
-    let kubeconfig = &lab.exports["KUBETRIAL_MANAGEMENT_KUBECONFIG"];
-    let pod = "/api/v1/namespaces/capz-system/pods/capz-controller-manager-standin";
-    let unlabel = json!({"metadata": {"labels": {"kubetrial.io/stand-in": null}}});
-    send("PATCH", kubeconfig, pod, &unlabel).unwrap();
-    let run =
-        kubetrial("run --target azure --exact vmss::pools::settle --wait state=3s").against(&lab);
-    let run = run
-        .env("CLUSTER_NAME", "demo")
-        .env("CLUSTER_NAMESPACE", "demo");
-    let run = std::thread::spawn(|| run.run());
-    let mut passes = 0;
-    wait_for("the run to end", || {
-        let pool = &kube_get(kubeconfig, POOLS)["items"][0];
-        if pool.flag("/status/ready") && pool.text("/status/provisioningState").is_none() {
-            passes += 1;
-            let change = json!({"properties": {"singlePlacementGroup": passes % 2 == 0}});
-            lab.arm("PATCH", SCALE_SET, Some(change));
-            let done = json!({"status": {"provisioningState": "Succeeded"}});
-            send(
-                "PATCH",
-                kubeconfig,
-                &format!("{POOLS}/demo-mp-0/status"),
-                &done,
-            )
-            .ok();
-        }
-        run.is_finished().then_some(())
-    });
-    let result = run.join().unwrap().exits(101).test("pools::settle");
-    assert_eq!(
-        result["findings"][0]["id"], "scale-set-patch-loop",
-        "{result:#}"
-    );
-}
-
 fn a_controller_runs_from_its_components_file_behind_the_lab() {
     let folder = folder();
     let lab = Lab::up(&format!("--controllers '{}'", folder.path().display()));
@@ -269,7 +197,7 @@ fn a_controller_runs_from_its_components_file_behind_the_lab() {
         let api_version = format!("{group}/v1beta1");
         let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "one"}, "spec": spec});
         let path = format!("/apis/{api_version}/namespaces/default/{plural}");
-        send("POST", kubeconfig, &path, &object).unwrap_err()
+        kube_send("POST", kubeconfig, &path, &object).unwrap_err()
     };
     let by_its_webhook = || refusal(INFRASTRUCTURE, "AzureCluster", "azureclusters", json!({}));
     assert!(by_its_webhook().contains(impostor::REFUSAL));
@@ -293,7 +221,7 @@ fn a_controller_runs_from_its_components_file_behind_the_lab() {
 
     let value = BASE64_STANDARD.encode("clusters:\n- cluster: {server: 'https://one.invalid'}\n");
     let secret = json!({"metadata": {"name": "one-kubeconfig"}, "data": {"value": value}});
-    let stored = send(
+    let stored = kube_send(
         "POST",
         kubeconfig,
         "/api/v1/namespaces/default/secrets",
@@ -311,7 +239,7 @@ fn a_controller_runs_from_its_components_file_behind_the_lab() {
 
     let configs = "/apis/bootstrap.cluster.x-k8s.io/v1beta1/namespaces/default/kubeadmconfigs";
     let waiting = json!({"apiVersion": "bootstrap.cluster.x-k8s.io/v1beta1", "kind": "KubeadmConfig", "metadata": {"name": "one"}});
-    send("POST", kubeconfig, configs, &waiting).unwrap();
+    kube_send("POST", kubeconfig, configs, &waiting).unwrap();
     wait_for("a configuration without data to be nudged", || {
         let config = kube_get(kubeconfig, &format!("{configs}/one"));
         config
@@ -329,25 +257,4 @@ fn a_controller_runs_from_its_components_file_behind_the_lab() {
         let restarts = kube_get(kubeconfig, POD).number("/status/containerStatuses/0/restartCount");
         (restarts == Some(1) && by_its_webhook().contains(impostor::REFUSAL)).then_some(())
     });
-}
-
-fn send(method: &str, kubeconfig: &str, path: &str, body: &Value) -> Result<Value, String> {
-    let format = match method {
-        "PATCH" => "application/merge-patch+json",
-        _ => "application/json",
-    };
-    let request = http::Request::builder().method(method).uri(path);
-    let request = request
-        .header("content-type", format)
-        .body(body.to_string().into_bytes());
-    let call = async {
-        kube_client(kubeconfig)
-            .await
-            .request(request.unwrap())
-            .await
-    };
-    Runtime::new()
-        .unwrap()
-        .block_on(call)
-        .map_err(|error| error.to_string())
 }

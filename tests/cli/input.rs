@@ -211,8 +211,8 @@ fn shards_hold_each_test_once_and_each_cluster_whole() {
             .collect::<BTreeSet<_>>()
             .len()
     });
-    assert_eq!(flavors.collect::<Vec<_>>(), [2, 2, 1]);
-    kubetrial("run --shard 6/6").run().exits(0).says("0 passed");
+    assert_eq!(flavors.collect::<Vec<_>>(), [2, 2, 2]);
+    kubetrial("run --shard 7/7").run().exits(0).says("0 passed");
 }
 
 fn nextest_may_not_provision_on_azure() {

@@ -55,3 +55,12 @@ signatures:
     blame: capz
     summary: CAPZ cannot reconcile a resource, for a reason that no signature knows
     next_step: Run clusterctl describe cluster --show-conditions all, and read CAPZ's log before this line.
+  - id: machine-without-node
+    text: [Waiting for a node with matching ProviderID, Waiting for a Node with spec.providerID]
+    with: [NodeHealthy]
+    # Controllers log this of every machine that is still booting.
+    unless: [reconcileID]
+    confidence: guess
+    blame: config
+    summary: A machine runs, but no Node has its providerID
+    next_step: If kubectl get nodes lists it, install cloud-provider-azure, whose node manager sets that id. If not, read the machine's boot log.

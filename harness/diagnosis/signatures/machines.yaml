@@ -28,6 +28,17 @@ signatures:
     blame: unknown
     summary: The machine did not finish starting
     next_step: Read its boot.log. Suspect a custom image that was not generalised, or blocked outbound traffic.
+  - id: unknown-kubelet-flag
+    text: [failed to parse kubelet flag]
+    blame: config
+    summary: The kubelet refuses one of its flags, so the machine cannot join
+    next_step: Take that flag out of kubeletExtraArgs in the template. A release removes flags that older ones took.
+  - id: node-manager-lacks-metadata
+    text: [failed to get instance ID from cloud provider]
+    with: [169.254.169.254, connectex]
+    blame: config
+    summary: The Windows node manager cannot reach instance metadata, so its Node is never initialized
+    next_step: Run cloud-node-manager-windows as a HostProcess pod, as the provider's current Helm chart does.
   - id: bootstrap-failed
     codes: [VMExtensionProvisioningError, VMExtensionProvisioningTimeout, VMExtensionHandlerNonTransientError, "VMExtensionError*"]
     text: [bootstrapping process failed, extension state failed, BootstrapFailed]

@@ -7,6 +7,7 @@ pub(crate) mod flavor;
 mod images;
 mod inspect;
 mod management;
+mod objects;
 mod provider;
 mod provision;
 mod teardown;
@@ -20,7 +21,8 @@ use kubetrial_model::topology::Topology;
 use parking_lot::Mutex;
 
 pub(crate) use baseline::Baseline;
-pub(crate) use management::{Management, Objects};
+pub(crate) use management::Management;
+pub(crate) use objects::Objects;
 pub use provider::Feature;
 pub(crate) use provider::Provider;
 pub(crate) use provision::{Holding, owned_tag};

@@ -114,6 +114,13 @@ fn the_azure_target_passes_with_its_own_waits() {
     let ran = kubetrial("run --target azure").against(&lab).run().exits(0);
     passed(&ran, &["vmss::lb::external", "vmss::lb::internal"]);
     assert_eq!(lab.groups(), [""; 0]);
+    for file in files_in(&ran.artifacts()) {
+        let text = String::from_utf8_lossy(&std::fs::read(&file).unwrap()).into_owned();
+        assert!(
+            !text.contains(&lab.exports["AZURE_CLIENT_SECRET"]),
+            "{file:?}"
+        );
+    }
 }
 
 fn a_misspelt_field_or_value_is_refused_by_name() {

@@ -130,3 +130,30 @@ pub fn kube_get(kubeconfig: impl AsRef<Path>, path: &str) -> Value {
     let get = async { kube_client(kubeconfig).await.request(request).await };
     Runtime::new().unwrap().block_on(get).unwrap()
 }
+
+/// Writes to an API server. A PATCH is a merge patch.
+pub fn kube_send(
+    method: &str,
+    kubeconfig: &str,
+    path: &str,
+    body: &Value,
+) -> Result<Value, String> {
+    let format = match method {
+        "PATCH" => "application/merge-patch+json",
+        _ => "application/json",
+    };
+    let request = http::Request::builder().method(method).uri(path);
+    let request = request
+        .header("content-type", format)
+        .body(body.to_string().into_bytes());
+    let call = async {
+        kube_client(kubeconfig)
+            .await
+            .request(request.unwrap())
+            .await
+    };
+    Runtime::new()
+        .unwrap()
+        .block_on(call)
+        .map_err(|error| error.to_string())
+}

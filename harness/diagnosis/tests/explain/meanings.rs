@@ -22,6 +22,8 @@ fn known_errors_get_their_own_finding() {
         (format!("failed to update VMSS: Code=\"NotFound\" Message=\"{gone}\""), "stale-load-balancer-reference", Azure),
         (autorest(429, "RetryableErrorDueToAnotherOperation", "Busy."), "concurrent-operation", Azure),
         (autorest(503, "Whatever", "Down."), "azure-internal-error", Azure),
+        ("failed to parse kubelet flag: unknown flag: --gone".into(), "unknown-kubelet-flag", Config),
+        ("failed to get instance ID from cloud provider: dial tcp 169.254.169.254:80: connectex: No route".into(), "node-manager-lacks-metadata", Config),
         ("azure cloud provider rate limited(read) for operation \"LBGet\"".into(), "client-rate-limit", Config),
     ] {
         let findings = diagnose(sync_failed("a/web", &error));

@@ -121,7 +121,7 @@ impl Troubles {
 
     fn objects(&self) -> impl Iterator<Item = Arc<Value>> {
         let all = self.mirrors.iter().flat_map(|(_, mirror)| mirror.all());
-        all.filter(|object| super::management::belongs_to(object, &self.cluster))
+        all.filter(|object| super::objects::belongs_to(object, &self.cluster))
     }
 
     fn events(&self) -> Vec<Occurrence> {
