@@ -29,7 +29,7 @@ use crate::scratch::{self, Scratch};
 use crate::tasks::Tasks;
 use crate::{Controllers, Error, Fault, Options, cloud_config};
 
-const LOCATION: &str = "westus2";
+pub const LOCATION: &str = "westus2";
 const OLDEST_FOR_CLUSTER_API: u64 = 22;
 
 /// A running lab. Dropping it kills its processes; [`Lab::stop`] also waits for them.
@@ -198,6 +198,7 @@ impl Parts {
                     management: &management,
                     authority: &authority,
                     ca_file: provider.ca_file.clone(),
+                    emulator: &emulator,
                     tunnels: tunnels.clone(),
                     network: network.clone(),
                     tasks,

@@ -67,6 +67,14 @@ fn folder() -> TempDir {
             "azureclusteridentities",
         ),
     ];
+    write(
+        "machines.yaml",
+        &definition(
+            INFRASTRUCTURE,
+            "AzureMachineTemplate",
+            "azuremachinetemplates",
+        ),
+    );
     write("others.yml", &others.join("\n---\n"));
     fs::create_dir(folder.path().join("crds")).unwrap();
     for (kind, plural) in [("NatGateway", "natgateways"), ("RouteTable", "routetables")] {
@@ -236,6 +244,31 @@ fn a_controller_runs_from_its_components_file_behind_the_lab() {
         stored.contains(&lab.exports["KUBETRIAL_HTTP_PROXY"]),
         "{stored}"
     );
+
+    let identity =
+        "/resourceGroups/ci/providers/Microsoft.ManagedIdentity/userAssignedIdentities/nodes";
+    let id = format!(
+        "azure:///subscriptions/{}{identity}",
+        lab.exports["AZURE_SUBSCRIPTION_ID"]
+    );
+    let spec = json!({"template": {"spec": {"userAssignedIdentities": [{"providerID": id}]}}});
+    let template = json!({"apiVersion": format!("{INFRASTRUCTURE}/v1beta1"), "kind": "AzureMachineTemplate", "metadata": {"name": "one"}, "spec": spec});
+    let templates =
+        format!("/apis/{INFRASTRUCTURE}/v1beta1/namespaces/default/azuremachinetemplates");
+    for (query, status) in [("?dryRun=All", 404), ("", 200)] {
+        kube_send(
+            "POST",
+            kubeconfig,
+            &format!("{templates}{query}"),
+            &template,
+        )
+        .unwrap();
+        assert_eq!(
+            lab.arm("GET", &format!("{identity}?api-version=2023-01-31"), None)
+                .0,
+            status
+        );
+    }
 
     let configs = "/apis/bootstrap.cluster.x-k8s.io/v1beta1/namespaces/default/kubeadmconfigs";
     let waiting = json!({"apiVersion": "bootstrap.cluster.x-k8s.io/v1beta1", "kind": "KubeadmConfig", "metadata": {"name": "one"}});

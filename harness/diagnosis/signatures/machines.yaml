@@ -65,6 +65,18 @@ signatures:
     blame: capz
     summary: CAPZ keeps PATCHing a scale set and never sees it settle
     next_step: Count the scale set's writes in the activity log. One is a slow operation. Many mean that the model differs on every pass, as when a new Windows password is made each time, so upgrade CAPZ.
+  - id: limit-of-the-lab
+    codes: [RouteNotEmulated]
+    text: [limits.lab.kubetrial.io]
+    blame: config
+    summary: The template needs something that the lab lacks, though Azure may have it
+    next_step: Take that out of the template, or run it with --target azure.
+  - id: bootstrap-secret-missing
+    text: [DataSecretGenerationFailed]
+    with: [secret not found]
+    blame: config
+    summary: A machine gets no bootstrap data, because the Secret for one of its files does not exist
+    next_step: CAPZ writes NAME-azure-json for each machine template or pool NAME. Check that name, and in CAPZ's log that it can read the machines' identity.
   - id: template-refused
     text: [denied the request, no matches for kind, strict decoding error, field not declared in schema, Unsupported value]
     with: [cluster.x-k8s.io]

@@ -92,6 +92,10 @@ pub(super) async fn apply(kube: &Kube, blueprint: &Blueprint) -> Result<Vec<Stri
     let faults: Vec<String> = join_all(rehearsals).await.into_iter().flatten().collect();
     ensure!(faults.is_empty(), "{}", faults.join("\n"));
     let mut warnings = Vec::new();
+    // CAPZ starts on a cluster at once, and logs errors for as long as its identity is missing.
+    let mut documents = Vec::from_iter(documents);
+    documents
+        .sort_by_key(|one| !one.is("/kind", "Secret") && !one.is("/kind", "AzureClusterIdentity"));
     for document in documents {
         let applied = kube.apply_for_warnings(namespace, document).await;
         warnings.extend(applied.map_err(|error| refusal(document, error))?);

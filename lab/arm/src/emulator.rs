@@ -2,8 +2,9 @@
 
 use std::{io, net::Ipv4Addr, sync::Arc, time::Instant};
 
+use http::Method;
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::{
     net::TcpSocket,
     sync::{Notify, broadcast, watch},
@@ -11,7 +12,7 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Url;
 
-use crate::{Config, Machine, cloud::Cloud, server};
+use crate::{Config, Machine, cloud::Cloud, message::Request, server};
 
 /// The provider opens a connection for each instance of a scale set at once.
 const BACKLOG: u32 = 4096;
@@ -86,6 +87,22 @@ impl Emulator {
     pub fn report_boot(&self, machine: &str, console: &str, outcome: Result<(), String>) {
         self.shared
             .with(|cloud| cloud.report_boot(machine, console, outcome));
+    }
+
+    /// Creates the user-assigned identity `id` and its group, where they do not exist, as their
+    /// owner would have before a run. An id that Azure would refuse is left absent.
+    pub fn provide_identity(&self, id: &str, location: &str) {
+        let group = id.split('/').take(5).collect::<Vec<_>>().join("/");
+        for path in [&group, id] {
+            let target = format!("{path}?api-version=2023-01-31");
+            let request = |method| Request::new(method, self.shared.endpoint.to_string(), &target);
+            let mut create = request(Method::PUT);
+            create.body = json!({"location": location}).to_string().into();
+            self.shared.with(|cloud| {
+                let found = cloud.route(&request(Method::GET));
+                found.or_else(|_| cloud.route(&create)).ok();
+            });
+        }
     }
 
     /// `METHOD /path` of each later request for a route that the emulator lacks.

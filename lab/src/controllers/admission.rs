@@ -1,5 +1,6 @@
-//! The lab's own webhook. It refuses at once what the lab cannot run, and gives each workload
-//! cluster's kubeconfig the lab's proxy, without which a client would dial a name in Azure's domain.
+//! The lab's own webhook. It refuses at once what the lab cannot run, creates the identities that
+//! machines name, and gives each workload cluster's kubeconfig the lab's proxy, without which a
+//! client would dial a name in Azure's domain.
 
 use anyhow::Context as _;
 use axum::routing::post;
@@ -8,6 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
+use kubetrial_arm_emulator::Emulator;
 use kubetrial_model::json::JsonExt;
 use kubetrial_model::yaml;
 use serde_json::{Value, json};
@@ -16,11 +18,13 @@ use tokio_rustls::TlsAcceptor;
 use url::Url;
 
 use super::Site;
+use crate::lab::LOCATION;
 
 #[derive(Clone)]
 pub struct Admission {
     tls: TlsAcceptor,
     proxy: Url,
+    emulator: Emulator,
 }
 
 impl Admission {
@@ -28,6 +32,7 @@ impl Admission {
         Ok(Self {
             tls: site.authority.server(&[])?.server_config()?.into(),
             proxy: site.runtime.launcher.proxy.clone(),
+            emulator: site.emulator.clone(),
         })
     }
 
@@ -37,7 +42,7 @@ impl Admission {
                 "name": format!("{name}.lab.kubetrial.io"),
                 "clientConfig": client_config,
                 "admissionReviewVersions": ["v1"],
-                "sideEffects": "None",
+                "sideEffects": "NoneOnDryRun",
                 "timeoutSeconds": 30,
                 "rules": [{
                     "operations": operations,
@@ -52,7 +57,9 @@ impl Admission {
             "clusters",
             "azureclusters",
             "azureclusteridentities",
+            "azuremachines",
             "azuremachinepools",
+            "azuremachinetemplates",
             "azuremanagedcontrolplanetemplates",
             "azuremanagedcontrolplanes",
         ];
@@ -71,8 +78,17 @@ impl Admission {
         self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     ) -> anyhow::Result<()> {
-        let Self { tls, proxy } = self;
-        let answer = move |Json(asked): Json<Value>| async move { Json(review(&asked, &proxy)) };
+        let Self {
+            tls,
+            proxy,
+            emulator,
+        } = self;
+        let answer = move |Json(asked): Json<Value>| async move {
+            if !asked.flag("/request/dryRun") {
+                provide_identities(&asked["request"]["object"], &emulator);
+            }
+            Json(review(&asked, &proxy))
+        };
         let service = TowerToHyperService::new(Router::new().route("/", post(answer)));
         let stream = TokioIo::new(tls.accept(stream).await?);
         Ok(http1::Builder::new()
@@ -96,6 +112,19 @@ fn review(asked: &Value, proxy: &Url) -> Value {
     };
     response["uid"] = asked["request"]["uid"].clone();
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
+}
+
+/// CAPZ's own templates expect their machines' identity to exist, and CAPZ reads it.
+fn provide_identities(object: &Value, emulator: &Emulator) {
+    for spec in ["/spec", "/spec/template/spec"] {
+        let identities = object
+            .items(&format!("{spec}/userAssignedIdentities"))
+            .iter();
+        for id in identities.filter_map(|identity| identity.text("/providerID")) {
+            let path = id.trim_start_matches("azure:").trim_start_matches('/');
+            emulator.provide_identity(&format!("/{path}"), LOCATION);
+        }
+    }
 }
 
 /// What the lab lacks for `object`, and what to do about it.

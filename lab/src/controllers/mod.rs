@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
+use kubetrial_arm_emulator::Emulator;
 
 pub use self::components::Components;
 use self::manager::Manager;
@@ -38,6 +39,7 @@ pub struct Site<'a> {
     pub authority: &'a Authority,
     /// Holds the certificate of `authority`, the only one that the controllers trust.
     pub ca_file: PathBuf,
+    pub emulator: &'a Emulator,
     pub tunnels: Tunnels,
     pub network: Arc<Network>,
     pub tasks: &'a Tasks,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use kubetrial::JsonExt;
 
-use crate::support::{Call, Lab, Ran, checkout, files_in, kubetrial, only_if};
+use crate::support::{Call, Lab, Ran, checkout, files_in, kubetrial, only_if, shared};
 
 /// A folder of three builds of CAPZ, each with one bug and named after it.
 const BUGGY_BUILDS: &str = "KUBETRIAL_TEST_CAPZ_BUGS";
@@ -22,6 +22,10 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
             a_misspelt_field_or_value_is_refused_by_name,
         ],
     );
+    tests.extend(only_if(
+        has(CONTROLLERS) && shared().is_some(),
+        tests![capz_s_own_templates_run_or_are_told_what_they_lack],
+    ));
     tests.extend(only_if(
         has(CONTROLLERS) && has(BUGGY_BUILDS),
         tests![
@@ -141,6 +145,43 @@ fn a_misspelt_field_or_value_is_refused_by_name() {
             result.text("/message").unwrap().contains(field),
             "{result:#}"
         );
+    }
+}
+
+fn capz_s_own_templates_run_or_are_told_what_they_lack() {
+    let upstream = shared().unwrap().join("upstream/templates/main");
+    let vmss = include_str!("../../../templates/cluster-template-vmss.yaml");
+    let mut call = run("--template secretless.yaml")
+        .file(
+            "secretless.yaml",
+            vmss.replace("control-plane-azure-json", "absent"),
+        )
+        .env("GINKGO_FOCUS", "::lb::external$");
+    for name in [
+        "machinepool-windows",
+        "prow-dual-stack",
+        "prow-machine-pool-flex",
+        "private",
+    ] {
+        call = call
+            .arg("--template")
+            .arg(upstream.join(format!("cluster-template-{name}.yaml")));
+    }
+    let ran = call.run().exits(101);
+    passed(
+        &ran,
+        &[
+            "machinepool-windows::lb::external",
+            "prow-dual-stack::lb::external",
+        ],
+    );
+    for (flavor, finding) in [
+        ("prow-machine-pool-flex", "limit-of-the-lab"),
+        ("private", "limit-of-the-lab"),
+        ("secretless", "bootstrap-secret-missing"),
+    ] {
+        let result = ran.test(&format!("{flavor}::lb::external"));
+        assert_eq!(result["findings"][0]["id"], finding, "{result:#}");
     }
 }
 

@@ -2,6 +2,7 @@
 //! tell of a failure, and which come and go while a healthy cluster comes up or is deleted.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use kubetrial_diagnosis::{Verdict, classify};
 use kubetrial_model::json::JsonExt;
@@ -71,6 +72,12 @@ const DELETION_PASSES: [&str; 3] = [
     "NicReservedForAnotherVm",
 ];
 
+/// A KubeadmConfig's reason while a Secret for one of its files is missing.
+const NO_BOOTSTRAP_DATA: &str = "DataSecretGenerationFailed";
+
+/// CAPZ writes the Secret with `azure.json` at about the time at which it is first wanted.
+const TIME_FOR_SECRETS: Duration = Duration::from_secs(30);
+
 /// The work that a failure holds up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Work {
@@ -87,6 +94,8 @@ pub(super) struct Complaint {
     /// Equal for repeats of the same error.
     pub key: String,
     pub message: String,
+    /// How much longer than the grace period it may last in a healthy cluster.
+    pub leeway: Duration,
 }
 
 /// Whether an Event helps to explain a wait. Cluster API itself warns for minutes while healthy machines boot.
@@ -129,6 +138,10 @@ pub(super) fn complaints(object: &Value) -> impl Iterator<Item = Complaint> {
             work,
             key,
             message,
+            leeway: match condition.text("/reason") {
+                Some(NO_BOOTSTRAP_DATA) => TIME_FOR_SECRETS,
+                _ => Duration::ZERO,
+            },
         })
     })
 }
@@ -147,8 +160,18 @@ pub(super) fn remarks(object: &Value) -> impl Iterator<Item = String> {
 }
 
 fn unmet(object: &Value) -> impl Iterator<Item = &Value> {
-    let conditions = object.items("/status/conditions").iter();
-    conditions.filter(|condition| condition.is("/status", "False"))
+    // In v1beta2, only the deprecated conditions of a KubeadmConfig name what is missing.
+    let lists = [
+        "/status/conditions",
+        "/status/deprecated/v1beta1/conditions",
+    ];
+    let is_config = object.is("/kind", "KubeadmConfig");
+    let lists = lists.into_iter().take(if is_config { 2 } else { 1 });
+    let conditions = lists.flat_map(|list| object.items(list));
+    conditions.filter(move |condition| {
+        condition.is("/status", "False")
+            && (!is_config || condition.is("/reason", NO_BOOTSTRAP_DATA))
+    })
 }
 
 fn held_up(object: &Value, condition: &Value) -> Option<Work> {
@@ -173,7 +196,7 @@ fn held_up(object: &Value, condition: &Value) -> Option<Work> {
     let retried = message.contains("will be requeued") && mentions(message, &CAPZ_IS_WAITING);
     match reason {
         _ if retried || CAPZ_SUMMARIES.contains(&condition.text("/type")?) => None,
-        "Failed" => Some(Work::Resources),
+        "Failed" | NO_BOOTSTRAP_DATA => Some(Work::Resources),
         "DeletionFailed" => Some(Work::Deletion),
         _ => None,
     }

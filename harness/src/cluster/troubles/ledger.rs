@@ -77,7 +77,7 @@ impl Ledger {
             .filter_map(|complaint| {
                 let (_, first) = history.failing.get(&complaint.condition)?;
                 Some(Obstacle {
-                    due: interest.since.max(*first) + interest.grace,
+                    due: interest.since.max(*first) + interest.grace + complaint.leeway,
                     message: complaint.message,
                 })
             });

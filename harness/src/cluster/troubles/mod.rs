@@ -1,4 +1,4 @@
-//! Watches the objects whose controllers talk to Azure or install add-ons, for a failure that ends a wait.
+//! Watches the objects whose controllers talk to Azure, make bootstrap data or install add-ons, for a failure that ends a wait.
 
 mod abandoned;
 mod complaints;
@@ -22,7 +22,7 @@ use crate::kubernetes::{EventLog, Kind, Kube, Mirror, Occurrence, Selection};
 use crate::wait::{News, Obstacle, Witness, news, quoted};
 
 /// By API group. A management cluster may lack any of them.
-const WATCHED: [(&str, &[&str]); 5] = [
+const WATCHED: [(&str, &[&str]); 6] = [
     (
         "infrastructure.cluster.x-k8s.io",
         &[
@@ -38,6 +38,7 @@ const WATCHED: [(&str, &[&str]); 5] = [
         "addons.cluster.x-k8s.io",
         &["HelmChartProxy", "HelmReleaseProxy"],
     ),
+    ("bootstrap.cluster.x-k8s.io", &["KubeadmConfig"]),
     ("resources.azure.com", &["ResourceGroup"]),
     (
         "network.azure.com",

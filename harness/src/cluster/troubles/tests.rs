@@ -277,3 +277,24 @@ fn a_failed_helm_release_ends_only_provisioning() {
         None
     );
 }
+
+#[test]
+fn bootstrap_data_that_lacks_a_secret_ends_a_wait_once_capz_has_had_time_to_write_it() {
+    let lacking = json!({"type": "DataSecretAvailable", "status": "False", "reason": "DataSecretGenerationFailed",
+        "message": "failed to resolve file source: secret not found: n/x-azure-json"});
+    let config = |version| {
+        Story::of(
+            &format!("bootstrap.cluster.x-k8s.io/{version}"),
+            "KubeadmConfig",
+        )
+    };
+    let mut newer = config("v1beta2");
+    newer.object["status"] = json!({"deprecated": {"v1beta1": {"conditions": [lacking]}}});
+    newer.ledger.observe(&newer.object, newer.at(1));
+    let older = config("v1beta1").shows(1, lacking);
+    for story in [&newer, &older] {
+        assert_eq!(story.ends(&[Work::Resources], 0), Some(1 + GRACE + 30));
+    }
+    let mended = older.shows(9, json!({"type": "DataSecretAvailable", "status": "True"}));
+    assert_eq!(mended.ends(&[Work::Resources], 0), None);
+}
