@@ -92,15 +92,19 @@ pub(super) async fn apply(kube: &Kube, blueprint: &Blueprint) -> Result<Vec<Stri
     let faults: Vec<String> = join_all(rehearsals).await.into_iter().flatten().collect();
     ensure!(faults.is_empty(), "{}", faults.join("\n"));
     let mut warnings = Vec::new();
-    // CAPZ starts on a cluster at once, and logs errors for as long as its identity is missing.
-    let mut documents = Vec::from_iter(documents);
-    documents
-        .sort_by_key(|one| !one.is("/kind", "Secret") && !one.is("/kind", "AzureClusterIdentity"));
-    for document in documents {
+    for document in identities_first(documents) {
         let applied = kube.apply_for_warnings(namespace, document).await;
         warnings.extend(applied.map_err(|error| refusal(document, error))?);
     }
     Ok(warnings)
+}
+
+/// CAPZ starts on a cluster at once, and logs errors for as long as its identity is missing.
+fn identities_first(documents: &[Value]) -> Vec<&Value> {
+    let mut ordered = Vec::from_iter(documents);
+    ordered
+        .sort_by_key(|one| !one.is("/kind", "Secret") && !one.is("/kind", "AzureClusterIdentity"));
+    ordered
 }
 
 fn called(object: &Value) -> String {
@@ -109,4 +113,22 @@ fn called(object: &Value) -> String {
         object.text("/kind").unwrap_or_default(),
         object.name()
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn identities_are_applied_first_and_the_rest_keep_their_order() {
+        let kinds = ["Cluster", "AzureCluster", "AzureClusterIdentity", "Secret"];
+        let documents = kinds.map(|kind| json!({"kind": kind}));
+        let ordered = identities_first(&documents).into_iter();
+        assert_eq!(
+            Vec::from_iter(ordered.filter_map(|one| one.text("/kind"))),
+            ["AzureClusterIdentity", "Secret", "Cluster", "AzureCluster"]
+        );
+    }
 }

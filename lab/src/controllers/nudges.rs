@@ -53,23 +53,13 @@ pub async fn give(client: Client) -> anyhow::Result<()> {
     }
     let watched = kinds.values().filter(|kind| kind.kind != "AzureCluster");
     let mut changes = select_all(watched.map(|kind| changes_of(&client, kind)));
-    let (mut waiting, mut verdicts) = (BTreeSet::<Key>::new(), BTreeMap::<Key, Value>::new());
+    let mut seen = Seen::default();
     let mut ticks = tokio::time::interval(PACE);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
         let due: Vec<Key> = tokio::select! {
-            _ = ticks.tick() => waiting.iter().cloned().collect(),
-            Some((key, object, gone)) = changes.next() => {
-                if !gone && is_waiting(&key.0, &object) {
-                    waiting.insert(key.clone());
-                } else {
-                    waiting.remove(&key);
-                }
-                let verdict = json!([object["status"]["conditions"][0]["reason"]]);
-                let before = if gone { verdicts.remove(&key) } else { verdicts.insert(key.clone(), verdict.clone()) };
-                let is_news = gone || before != Some(verdict);
-                azure_cluster_of(&key, &object).filter(|_| is_news).into_iter().collect()
-            }
+            _ = ticks.tick() => seen.waiting.iter().cloned().collect(),
+            Some((key, object, gone)) = changes.next() => Vec::from_iter(seen.note(key, &object, gone)),
         };
         for (kind, namespace, name) in due {
             if let Some(kind) = kinds.get(kind.as_str()) {
@@ -80,6 +70,33 @@ pub async fn give(client: Client) -> anyhow::Result<()> {
                 .await;
             }
         }
+    }
+}
+
+#[derive(Default)]
+struct Seen {
+    /// The objects that are nudged at every [`PACE`].
+    waiting: BTreeSet<Key>,
+    /// The reason of each operator object's only condition, `Ready`.
+    reasons: BTreeMap<Key, Value>,
+}
+
+impl Seen {
+    /// Returns the AzureCluster to which this change is news.
+    fn note(&mut self, key: Key, object: &Value, gone: bool) -> Option<Key> {
+        if !gone && is_waiting(&key.0, object) {
+            self.waiting.insert(key.clone());
+        } else {
+            self.waiting.remove(&key);
+        }
+        let owner = azure_cluster_of(&key, object)?;
+        if gone {
+            self.reasons.remove(&key);
+            return Some(owner);
+        }
+        let reason = &object["status"]["conditions"][0]["reason"];
+        let before = self.reasons.insert(key, reason.clone());
+        (before.as_ref() != Some(reason)).then_some(owner)
     }
 }
 
@@ -144,5 +161,42 @@ async fn nudge(api: Api<DynamicObject>, name: &str) {
     let patch = Patch::Merge(json!({"metadata": {"annotations": {ANNOTATION: now}}}));
     if let Err(error) = api.patch(name, &PatchParams::default(), &patch).await {
         tracing::debug!("{name} was not nudged: {error}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(kind: &str) -> Key {
+        (kind.into(), "demo".into(), "one".into())
+    }
+
+    #[test]
+    fn an_azure_cluster_is_nudged_once_for_each_change_of_an_operator_object() {
+        let mut seen = Seen::default();
+        let mut note = |reason: &str, gone| {
+            let owners = json!([{"kind": "AzureCluster", "name": "one"}]);
+            let object = json!({"metadata": {"ownerReferences": owners}, "status": {"conditions": [{"reason": reason}]}});
+            seen.note(key("NatGateway"), &object, gone)
+        };
+        assert_eq!(note("Reconciling", false), Some(key("AzureCluster")));
+        assert_eq!(note("Reconciling", false), None);
+        assert_eq!(note("Succeeded", false), Some(key("AzureCluster")));
+        assert_eq!(note("Succeeded", true), Some(key("AzureCluster")));
+    }
+
+    #[test]
+    fn a_pool_is_nudged_only_while_it_is_being_deleted() {
+        let mut seen = Seen::default();
+        let deleting = json!({"metadata": {"deletionTimestamp": "2026-01-02T00:00:00Z"}});
+        for (object, gone, waiting) in [
+            (&json!({}), false, 0),
+            (&deleting, false, 1),
+            (&deleting, true, 0),
+        ] {
+            seen.note(key("AzureMachinePool"), object, gone);
+            assert_eq!(seen.waiting.len(), waiting);
+        }
     }
 }
