@@ -138,6 +138,7 @@ impl ActivityLog {
             let message = "$filter must have \"eventTimestamp ge 'TIME'\", with times in RFC 3339.";
             return refuse("BadRequest", message);
         };
+        let subscription = key::subscription(&request.path);
         let group = request.filter("resourceGroupName eq");
         let resource = request.filter("resourceUri eq");
         let found = self
@@ -146,6 +147,7 @@ impl ActivityLog {
             .rev()
             .filter(|Event { time, write, .. }| {
                 *time >= from
+                    && key::subscription(&write.path).eq_ignore_ascii_case(subscription)
                     && to.is_none_or(|to| *time <= to)
                     && group.is_none_or(|group| key::group(&write.path).eq_ignore_ascii_case(group))
                     && resource.is_none_or(|id| write.resource().eq_ignore_ascii_case(id))
@@ -171,7 +173,7 @@ impl Event {
             "level": if status.error().is_some() { "Error" } else { "Informational" },
             "httpRequest": {"method": write.method.as_str()},
             "operationName": text(&write.action()),
-            "subscriptionId": write.path.split('/').nth(2),
+            "subscriptionId": key::subscription(&write.path),
             "resourceGroupName": key::group(&write.path),
             "resourceProviderName": text(write.provider()),
             "resourceType": text(&write.resource_type()),

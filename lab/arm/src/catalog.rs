@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     cloud::Cloud,
     error::Result,
+    key,
     message::{Reply, Request},
 };
 
@@ -38,10 +39,10 @@ pub fn tenants(cloud: &Cloud) -> Reply {
     Reply::ok(json!({"value": [{"id": format!("/tenants/{tenant}"), "tenantId": tenant}]}))
 }
 
-pub fn subscription(cloud: &Cloud) -> Value {
+pub fn subscription(cloud: &Cloud, id: &str) -> Value {
     json!({
-        "id": format!("/subscriptions/{}", cloud.subscription),
-        "subscriptionId": cloud.subscription,
+        "id": format!("/subscriptions/{id}"),
+        "subscriptionId": id,
         "tenantId": cloud.tenant,
         "displayName": "kubetrial lab",
         "state": "Enabled",
@@ -51,7 +52,11 @@ pub fn subscription(cloud: &Cloud) -> Value {
 }
 
 pub fn subscriptions(cloud: &Cloud) -> Reply {
-    Reply::ok(json!({"value": [subscription(cloud)]}))
+    let all = cloud
+        .subscriptions
+        .each_ref()
+        .map(|id| subscription(cloud, id));
+    Reply::ok(json!({"value": all}))
 }
 
 fn all_locations(cloud: &Cloud) -> BTreeSet<&str> {
@@ -59,9 +64,12 @@ fn all_locations(cloud: &Cloud) -> BTreeSet<&str> {
     in_use.chain(LOCATIONS.iter().copied()).collect()
 }
 
-pub fn locations(cloud: &Cloud) -> Reply {
+pub fn locations(cloud: &Cloud, request: &Request) -> Reply {
     let describe = |name| {
-        let id = format!("/subscriptions/{}/locations/{name}", cloud.subscription);
+        let id = format!(
+            "/subscriptions/{}/locations/{name}",
+            key::subscription(&request.path)
+        );
         json!({"id": id, "name": name, "displayName": name, "type": "Region"})
     };
     Reply::ok(json!({"value": Value::from_iter(all_locations(cloud).into_iter().map(describe))}))
@@ -80,20 +88,24 @@ const PROVIDERS: [(&str, &[&str]); 5] = [
 ];
 
 /// One page, since the cloud provider, which reads its zones here, looks at no other.
-pub fn providers(cloud: &Cloud) -> Reply {
-    let all = PROVIDERS.map(|provider| describe_provider(cloud, provider));
+pub fn providers(cloud: &Cloud, request: &Request) -> Reply {
+    let all = PROVIDERS.map(|provider| describe_provider(cloud, request, provider));
     Reply::ok(json!({"value": all}))
 }
 
 pub fn provider(cloud: &Cloud, request: &Request, namespace: &str) -> Result<Reply> {
     let mut providers = PROVIDERS.into_iter();
     match providers.find(|(name, _)| name.eq_ignore_ascii_case(namespace)) {
-        Some(provider) => Ok(Reply::ok(describe_provider(cloud, provider))),
+        Some(provider) => Ok(Reply::ok(describe_provider(cloud, request, provider))),
         None => request.unknown_route(),
     }
 }
 
-fn describe_provider(cloud: &Cloud, (namespace, types): (&str, &[&str])) -> Value {
+fn describe_provider(
+    cloud: &Cloud,
+    request: &Request,
+    (namespace, types): (&str, &[&str]),
+) -> Value {
     let locations = all_locations(cloud);
     let mappings = locations
         .iter()
@@ -102,7 +114,7 @@ fn describe_provider(cloud: &Cloud, (namespace, types): (&str, &[&str])) -> Valu
     let describe =
         |name| json!({"resourceType": name, "locations": locations, "zoneMappings": mappings});
     json!({
-        "id": format!("/subscriptions/{}/providers/{namespace}", cloud.subscription),
+        "id": format!("/subscriptions/{}/providers/{namespace}", key::subscription(&request.path)),
         "namespace": namespace,
         "registrationState": "Registered",
         "resourceTypes": Value::from_iter(types.iter().map(describe)),

@@ -1,4 +1,4 @@
-//! The state machine: one subscription, which answers requests and knows nothing of HTTP.
+//! The state machine: it answers requests and knows nothing of HTTP.
 
 use std::{collections::BTreeMap, time::Instant};
 
@@ -23,7 +23,7 @@ use crate::{
 };
 
 pub struct Cloud {
-    pub subscription: String,
+    pub subscriptions: [String; 2],
     pub tenant: String,
     pub quota: Quota,
     faults: Vec<Fault>,
@@ -44,7 +44,7 @@ pub struct Cloud {
 impl Cloud {
     pub fn new(config: &Config) -> Self {
         Self {
-            subscription: config.subscription.clone(),
+            subscriptions: [&config.subscription, &config.second_subscription].map(String::clone),
             tenant: config.tenant.clone(),
             quota: config.quota,
             faults: config.faults.clone(),
@@ -129,7 +129,10 @@ impl Cloud {
     }
 
     pub fn resources(&self, group: &str) -> Vec<Value> {
-        let resources = self.store.below(&self.group_key(group));
+        let groups = self.subscriptions.iter();
+        let groups =
+            groups.map(|id| Key::new(&format!("/subscriptions/{id}/resourceGroups/{group}")));
+        let resources = groups.flat_map(|group| self.store.below(&group));
         resources.map(|found| render(&self.store, found)).collect()
     }
 }

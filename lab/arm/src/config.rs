@@ -4,12 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use uuid::Uuid;
 
-/// The subscription that an [`Emulator`](crate::Emulator) serves.
+/// The Azure that an [`Emulator`](crate::Emulator) serves.
 #[derive(Clone)]
 pub struct Config {
-    /// The id of the only subscription.
+    /// The id of the subscription that holds the clusters.
     pub subscription: String,
-    /// The id of its tenant. The tenant `adfs` is accepted too.
+    /// The id of another, for what a cluster keeps outside its own. Every principal may use both.
+    pub second_subscription: String,
+    /// The id of their tenant. The tenant `adfs` is accepted too.
     pub tenant: String,
     /// Who can sign in.
     pub principals: Vec<Principal>,
@@ -24,11 +26,12 @@ pub struct Config {
 }
 
 impl Config {
-    /// A healthy subscription with random ids, a roomy quota and one Contributor.
+    /// A healthy Azure with random ids, a roomy quota and one Contributor.
     pub fn new(tls: Arc<rustls::ServerConfig>) -> Self {
         let random = || Uuid::new_v4().to_string();
         Self {
             subscription: random(),
+            second_subscription: random(),
             tenant: random(),
             principals: vec![Principal::new(random(), random())],
             tls,

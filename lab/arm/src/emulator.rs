@@ -19,7 +19,7 @@ const BACKLOG: u32 = 4096;
 
 /// Azure Resource Manager and its token endpoint, on one loopback HTTPS port.
 ///
-/// Clones share one subscription. Dropping the last of them closes the port and every connection.
+/// Clones share one state. Dropping the last of them closes the port and every connection.
 #[derive(Clone)]
 pub struct Emulator {
     shared: Arc<Shared>,
@@ -65,7 +65,8 @@ impl Emulator {
         self.shared.changes.subscribe()
     }
 
-    /// All that a resource group holds, as GET returns it, with instances and their NICs.
+    /// All that the resource groups of this name hold, in either subscription, as GET returns it,
+    /// with instances and their NICs.
     pub fn resources(&self, group: &str) -> Vec<Value> {
         self.shared.with(|cloud| cloud.resources(group))
     }
@@ -75,7 +76,7 @@ impl Emulator {
         self.shared.with(|cloud| cloud.holder_of(address))
     }
 
-    /// Every VM and scale-set instance that exists.
+    /// Every VM and scale-set instance that exists, running or not.
     pub fn machines(&self) -> Vec<Machine> {
         self.shared.with(|cloud| cloud.machines())
     }

@@ -45,16 +45,10 @@ impl Group {
 }
 
 impl Cloud {
-    fn group_id(&self, name: &str) -> String {
-        format!("/subscriptions/{}/resourceGroups/{name}", self.subscription)
-    }
-
-    pub fn group_key(&self, name: &str) -> Key {
-        Key::new(&self.group_id(name))
-    }
-
-    pub fn group(&self, name: &str) -> Result<&Group> {
-        self.groups.get(&self.group_key(name)).ok_or_else(|| {
+    /// The group that `id` is, or lies in.
+    pub fn group(&self, id: &str) -> Result<&Group> {
+        self.groups.get(&Key::of_group(id)).ok_or_else(|| {
+            let name = key::group(id);
             let message = format!("Resource group '{name}' could not be found.");
             ArmError::new(404, "ResourceGroupNotFound", message)
         })
@@ -63,7 +57,7 @@ impl Cloud {
     /// Refuses a write to `id` while its group is being deleted.
     pub fn check_group_open(&self, id: &str) -> Result<()> {
         let name = key::group(id);
-        if self.group(name)?.deleting {
+        if self.group(id)?.deleting {
             let message = format!(
                 "The resource group '{name}' is in deprovisioning state and cannot perform this operation."
             );
@@ -72,14 +66,15 @@ impl Cloud {
         Ok(())
     }
 
-    fn change_group(&mut self, name: &str, change: impl FnOnce(&mut Group)) {
-        if let Some(group) = self.groups.get_mut(&self.group_key(name)) {
+    fn change_group(&mut self, id: &str, change: impl FnOnce(&mut Group)) {
+        if let Some(group) = self.groups.get_mut(&Key::of_group(id)) {
             change(group);
             self.revision += 1;
         }
     }
 
-    pub fn put_group(&mut self, request: &Request, name: &str) -> Result<Reply> {
+    pub fn put_group(&mut self, request: &Request) -> Result<Reply> {
+        let name = key::group(&request.path);
         let allowed = |c: char| c.is_alphanumeric() || "._-()".contains(c);
         if name.chars().count() > 90 || name.ends_with('.') || !name.chars().all(allowed) {
             let message = format!("The resource group name '{name}' is invalid.");
@@ -87,8 +82,8 @@ impl Cloud {
         }
         let body = request.json()?;
         let (location, tags) = (location(&body)?, check_tags(body.at("tags"))?);
-        let (status, id) = match self.group(name) {
-            Err(_) => (201, self.group_id(name)),
+        let (status, id) = match self.group(&request.path) {
+            Err(_) => (201, key::group_id(&request.path)),
             Ok(old) if old.location == location => {
                 self.check_group_open(&old.id)?;
                 (200, old.id.clone())
@@ -108,35 +103,35 @@ impl Cloud {
             deleting: false,
         };
         let reply = Reply::json(status, group.render());
-        self.groups.insert(self.group_key(name), group);
+        self.groups.insert(Key::of_group(&request.path), group);
         self.revision += 1;
         Ok(reply)
     }
 
-    pub fn patch_group(&mut self, request: &Request, name: &str) -> Result<Reply> {
+    pub fn patch_group(&mut self, request: &Request) -> Result<Reply> {
         self.check_group_open(&request.path)?;
         let tags = check_tags(request.json()?.at("tags"))?;
         if !tags.is_null() {
-            self.change_group(name, |group| group.tags = tags);
+            self.change_group(&request.path, |group| group.tags = tags);
         }
-        Ok(Reply::ok(self.group(name)?.render()))
+        Ok(Reply::ok(self.group(&request.path)?.render()))
     }
 
     /// `Microsoft.Resources/tags/default` of a group.
-    pub fn group_tags(&mut self, request: &Request, name: &str) -> Result<Reply> {
-        let tags = tags_after(request, &self.group(name)?.tags)?;
+    pub fn group_tags(&mut self, request: &Request) -> Result<Reply> {
+        let tags = tags_after(request, &self.group(&request.path)?.tags)?;
         if !request.is_read() {
             self.check_group_open(&request.path)?;
-            self.change_group(name, |group| group.tags = tags.clone());
+            self.change_group(&request.path, |group| group.tags = tags.clone());
         }
         Ok(tags_reply(request, &tags))
     }
 
-    pub fn delete_group(&mut self, request: &Request, name: &str) -> Result<Reply> {
-        self.group(name)?;
-        self.change_group(name, |group| group.deleting = true);
+    pub fn delete_group(&mut self, request: &Request) -> Result<Reply> {
+        self.group(&request.path)?;
+        self.change_group(&request.path, |group| group.deleting = true);
         let work = Work {
-            removes_group: Some(self.group_key(name)),
+            removes_group: Some(Key::of_group(&request.path)),
             ..Work::default()
         };
         Ok(self.begin(request, 202, work))
@@ -156,7 +151,7 @@ impl Cloud {
         }
         doomed.iter().for_each(|member| self.erase(member));
         let name = key::name(group.as_str());
-        self.change_group(name, |group| group.deleting = false);
+        self.change_group(group.as_str(), |group| group.deleting = false);
         if blocked.is_empty() {
             self.groups.remove(group);
             return Ok(());
@@ -178,7 +173,7 @@ impl Cloud {
     }
 
     pub fn list_groups(&self, request: &Request) -> Result<Reply> {
-        let groups = self.groups.iter();
+        let groups = Key::of_subscription(&request.path).below(&self.groups);
         let found = groups.filter(|(_, group)| has_wanted_tag(request, &group.tags));
         page(
             request,
@@ -188,10 +183,10 @@ impl Cloud {
     }
 
     /// The resources of a group or of the subscription, without their properties.
-    pub fn list_summaries(&self, request: &Request, group: Option<&str>) -> Result<Reply> {
-        let scope = match group {
-            Some(name) => Key::new(&self.group(name)?.id),
-            None => Key::new("/subscriptions"),
+    pub fn list_summaries(&self, request: &Request) -> Result<Reply> {
+        let scope = match key::group(&request.path) {
+            "" => Key::of_subscription(&request.path),
+            _ => Key::new(&self.group(&request.path)?.id),
         };
         let wanted_type = request.filter("resourceType eq");
         let found = self.store.below(&scope).filter(|resource| {

@@ -11,6 +11,16 @@ impl Key {
         Self(id.to_lowercase().into())
     }
 
+    /// The subscription that `id` lies in.
+    pub fn of_subscription(id: &str) -> Self {
+        Self::new(&format!("/subscriptions/{}", subscription(id)))
+    }
+
+    /// The resource group that `id` is, or lies in.
+    pub fn of_group(id: &str) -> Self {
+        Self::new(&group_id(id))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -62,6 +72,11 @@ pub fn parent(id: &str) -> &str {
     id.rsplitn(3, '/').nth(2).unwrap_or_default()
 }
 
+/// The id of the subscription, without `/subscriptions/`.
+pub fn subscription(id: &str) -> &str {
+    id.split('/').nth(2).unwrap_or_default()
+}
+
 /// The name of the resource group, or nothing for an id outside any.
 pub fn group(id: &str) -> &str {
     let mut segments = id.split('/').skip(3);
@@ -75,4 +90,13 @@ pub fn group(id: &str) -> &str {
 pub fn top_level(id: &str) -> &str {
     let end = id.match_indices('/').nth(8).map(|(end, _)| end);
     end.and_then(|end| id.get(..end)).unwrap_or(id)
+}
+
+/// The id of the resource group that `id` is, or lies in.
+pub fn group_id(id: &str) -> String {
+    format!(
+        "/subscriptions/{}/resourceGroups/{}",
+        subscription(id),
+        group(id)
+    )
 }

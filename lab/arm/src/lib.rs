@@ -1,6 +1,6 @@
 //! An emulator of Azure Resource Manager for kubetrial's lab.
 //!
-//! It serves one subscription over HTTPS on loopback, to the real Azure cloud provider among
+//! It serves two subscriptions over HTTPS on loopback, to the real Azure cloud provider among
 //! others. `docs/arm-emulator.md` lists its routes, its rules and its faults.
 
 mod activity;
@@ -32,6 +32,6 @@ mod tags;
 mod throttle;
 mod write;
 
-pub use compute::Machine;
+pub use compute::{Machine, PowerState};
 pub use config::{Config, Fault, Principal, Quota};
 pub use emulator::Emulator;

@@ -15,7 +15,7 @@ use crate::{
     cloud::Cloud,
     error::{ArmError, Result},
     json::Json,
-    key::Key,
+    key::{self, Key},
     message::{Reply, Request},
     store::State,
 };
@@ -132,7 +132,7 @@ impl Cloud {
             self.store.update(key, |gone| gone.state = State::Deleting);
         }
 
-        let (origin, subscription) = (&request.origin, &self.subscription);
+        let (origin, subscription) = (&request.origin, key::subscription(&request.path));
         let version = request.parameter("api-version").unwrap_or_default();
         let url = |route: &str| {
             format!("{origin}/subscriptions/{subscription}/{route}/{name}?api-version={version}")

@@ -9,7 +9,8 @@ use crate::{
     draft::Draft,
     error::{ArmError, Result, refuse},
     json::Json,
-    message::Reply,
+    key::Key,
+    message::{Reply, Request},
 };
 
 pub const CORES: &str = "cores";
@@ -22,13 +23,18 @@ const NETWORK: [&str; 3] = [PUBLIC_IPS, STATIC_PUBLIC_IPS, STANDARD_PUBLIC_IPS];
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Meter {
     name: String,
+    subscription: Key,
     location: String,
 }
 
 impl Meter {
-    pub fn new(name: &str, location: &str) -> Self {
-        let (name, location) = (name.to_owned(), location.to_owned());
-        Self { name, location }
+    /// `id` is any id in the subscription.
+    pub fn new(name: &str, id: &str, location: &str) -> Self {
+        Self {
+            name: name.into(),
+            subscription: Key::of_subscription(id),
+            location: location.into(),
+        }
     }
 }
 
@@ -71,7 +77,7 @@ impl Cloud {
     }
 
     /// The usages of Compute or of Network in a location.
-    pub fn usages(&self, of_compute: bool, location: &str) -> Reply {
+    pub fn usages(&self, request: &Request, of_compute: bool, location: &str) -> Reply {
         let (names, limit): (Vec<_>, _) = if of_compute {
             (
                 [CORES].into_iter().chain(compute::families()).collect(),
@@ -88,7 +94,7 @@ impl Cloud {
             };
             json!({
                 "name": {"value": name, "localizedValue": title},
-                "currentValue": self.store.used(&Meter::new(name, location)),
+                "currentValue": self.store.used(&Meter::new(name, &request.path, location)),
                 "limit": limit,
                 "unit": "Count",
             })

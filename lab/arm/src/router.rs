@@ -3,11 +3,12 @@
 use crate::{
     catalog,
     cloud::Cloud,
-    compute,
+    compute::{self, PowerState},
     error::{ArmError, Result},
     key::{self, Key},
     kind::{Kind, is_writable_child},
     message::{Reply, Request},
+    network,
 };
 
 impl Cloud {
@@ -18,14 +19,17 @@ impl Cloud {
             ("GET", ["tenants"]) => Ok(catalog::tenants(self)),
             ("GET", ["subscriptions"]) => Ok(catalog::subscriptions(self)),
             (_, ["subscriptions", id, rest @ ..])
-                if id.eq_ignore_ascii_case(&self.subscription) =>
+                if self
+                    .subscriptions
+                    .iter()
+                    .any(|known| known.eq_ignore_ascii_case(id)) =>
             {
                 self.route_subscription(request, rest)
             }
             (_, ["subscriptions", id, ..]) => {
                 let message = format!(
                     "The subscription '{id}' could not be found. The lab's ARM emulator has only '{}'.",
-                    self.subscription
+                    self.subscriptions.join("' and '")
                 );
                 Err(ArmError::new(404, "SubscriptionNotFound", message))
             }
@@ -34,22 +38,23 @@ impl Cloud {
     }
 
     fn route_subscription(&mut self, request: &Request, path: &[&str]) -> Result<Reply> {
-        let group = key::group(&request.path);
+        let group = &request.path;
         match (request.method.as_str(), path) {
-            ("GET", []) => Ok(Reply::ok(catalog::subscription(self))),
-            ("GET", ["locations"]) => Ok(catalog::locations(self)),
+            ("GET", []) => Ok(Reply::ok(catalog::subscription(
+                self,
+                key::subscription(&request.path),
+            ))),
+            ("GET", ["locations"]) => Ok(catalog::locations(self, request)),
             ("GET", ["operationresults", name]) => self.operation_result(request, name),
             ("GET", ["providers", rest @ ..]) => self.route_provider(request, rest),
             ("GET", ["resourcegroups"]) => self.list_groups(request),
-            ("GET", ["resources"]) => self.list_summaries(request, None),
+            ("GET", ["resources"]) => self.list_summaries(request),
             ("GET", ["resourcegroups", _]) => Ok(Reply::ok(self.group(group)?.render())),
             ("HEAD", ["resourcegroups", _]) => self.group(group).map(|_| Reply::empty(204)),
-            ("PUT", ["resourcegroups", _]) => self.put_group(request, group),
-            ("PATCH", ["resourcegroups", _]) => self.patch_group(request, group),
-            ("DELETE", ["resourcegroups", _]) => self.delete_group(request, group),
-            ("GET", ["resourcegroups", _, "resources"]) => {
-                self.list_summaries(request, Some(group))
-            }
+            ("PUT", ["resourcegroups", _]) => self.put_group(request),
+            ("PATCH", ["resourcegroups", _]) => self.patch_group(request),
+            ("DELETE", ["resourcegroups", _]) => self.delete_group(request),
+            ("GET", ["resourcegroups", _, "resources"]) => self.list_summaries(request),
             (
                 "GET",
                 [
@@ -73,7 +78,7 @@ impl Cloud {
                     "tags",
                     "default",
                 ],
-            ) => self.group_tags(request, group),
+            ) => self.group_tags(request),
             (
                 _,
                 [
@@ -100,9 +105,7 @@ impl Cloud {
                     name,
                 ],
             ) => self.delete_disk(group, name),
-            (_, ["resourcegroups", _, "providers", _, _, ..]) => {
-                self.route_resource(request, group)
-            }
+            (_, ["resourcegroups", _, "providers", _, _, ..]) => self.route_resource(request),
             _ => request.unknown_route(),
         }
     }
@@ -116,7 +119,7 @@ impl Cloud {
                 "locations",
                 location,
                 "usages",
-            ] => Ok(self.usages(*namespace == "microsoft.compute", location)),
+            ] => Ok(self.usages(request, *namespace == "microsoft.compute", location)),
             [
                 "microsoft.compute",
                 "locations",
@@ -134,11 +137,15 @@ impl Cloud {
             ["microsoft.insights", "eventtypes", "management", "values"] => {
                 self.activity.list(request)
             }
-            [] => Ok(catalog::providers(self)),
+            [] => Ok(catalog::providers(self, request)),
             [namespace] => catalog::provider(self, request, namespace),
             [namespace, collection] => {
                 match Kind::from_type(&format!("{namespace}/{collection}")) {
-                    Some(kind) => self.list(request, kind, self.store.all()),
+                    Some(kind) => self.list(
+                        request,
+                        kind,
+                        self.store.below(&Key::of_subscription(&request.path)),
+                    ),
                     None => request.unknown_route(),
                 }
             }
@@ -146,11 +153,15 @@ impl Cloud {
         }
     }
 
-    fn route_resource(&mut self, request: &Request, group: &str) -> Result<Reply> {
+    fn route_resource(&mut self, request: &Request) -> Result<Reply> {
         let Some(target) = Target::parse(&request.path) else {
             return request.unknown_route();
         };
-        let id = format!("{}/providers/{}", self.group(group)?.id, target.path);
+        let id = format!(
+            "{}/providers/{}",
+            self.group(&request.path)?.id,
+            target.path
+        );
         let (kind, method) = (target.kind, request.method.as_str());
         if !kind.is_top_level() {
             self.store.require(key::top_level(&id))?;
@@ -169,6 +180,12 @@ impl Cloud {
             ("DELETE", []) if kind != Kind::InstanceNic => self.delete(request, &id),
             (_, [action]) if matches!(kind, Kind::Vm | Kind::Instance | Kind::ScaleSet) => {
                 self.route_action(request, kind, &id, &action.to_ascii_lowercase())
+            }
+            ("GET", [action])
+                if kind == Kind::VirtualNetwork
+                    && action.eq_ignore_ascii_case("checkIPAddressAvailability") =>
+            {
+                network::address_availability(&self.store, request, &id)
             }
             (_, [collection, name @ ..]) => {
                 let mut known = kind.collections().iter();
@@ -203,6 +220,11 @@ impl Cloud {
             ("POST", Kind::Vm | Kind::Instance, "retrievebootdiagnosticsdata") => {
                 self.boot_diagnostics(request, id)
             }
+            ("POST", _, "start" | "restart" | "redeploy") => {
+                self.switch(request, id, PowerState::Running)
+            }
+            ("POST", _, "poweroff") => self.switch(request, id, PowerState::Stopped),
+            ("POST", _, "deallocate") => self.switch(request, id, PowerState::Deallocated),
             _ => request.unknown_route(),
         }
     }

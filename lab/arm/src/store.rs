@@ -59,7 +59,11 @@ pub struct Referrer {
 pub enum Claim {
     Private(Key, IpAddr),
     Public(IpAddr),
-    DnsName(String),
+    /// A name has one A record and one AAAA record.
+    DnsName {
+        name: String,
+        ipv6: bool,
+    },
 }
 
 /// Cheap to clone, so that a failed write can be undone.

@@ -15,7 +15,7 @@ use crate::{
 impl Cloud {
     /// `Microsoft.Resources/tags/default` of a resource.
     pub fn resource_tags(&mut self, request: &Request) -> Result<Reply> {
-        self.group(key::group(&request.path))?;
+        self.group(&request.path)?;
         let resource = self.store.require(key::top_level(&request.path))?.clone();
         let tags = tags_after(request, resource.doc.at("tags"))?;
         if !request.is_read() {

@@ -9,7 +9,9 @@ use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::json::Json;
-use crate::kinds::{AZURE_TEMPLATE, KUBEADM_TEMPLATE, Kind, UNWATCHED, WATCHED};
+use crate::kinds::{
+    AZURE_TEMPLATE, CONTROL_PLANE, DEPLOYMENT, KUBEADM_TEMPLATE, Kind, POOL, UNWATCHED, WATCHED,
+};
 use crate::management::MANAGER;
 
 /// Defines the Cluster API and CAPZ kinds, without schemas, and waits until they are served.
@@ -55,6 +57,11 @@ fn definition(kind: Kind) -> Value {
     let newer = kind.has_v1beta2().then_some("v1beta2");
     // Older templates still hold machine templates of the version before, in the same shape.
     let older = matches!(kind, AZURE_TEMPLATE | KUBEADM_TEMPLATE).then_some("v1alpha4");
+    let mut subresources = json!({"status": {}});
+    if matches!(kind, POOL | DEPLOYMENT | CONTROL_PLANE) {
+        subresources["scale"] =
+            json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"});
+    }
     let versions = [version.as_str()]
         .into_iter()
         .chain(older)
@@ -64,7 +71,7 @@ fn definition(kind: Kind) -> Value {
                 "name": name,
                 "served": true,
                 "storage": name == version,
-                "subresources": {"status": {}},
+                "subresources": subresources,
                 "schema": {"openAPIV3Schema": {
                     "type": "object",
                     "x-kubernetes-preserve-unknown-fields": true,

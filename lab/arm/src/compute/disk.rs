@@ -10,9 +10,9 @@ use crate::{
 
 impl Cloud {
     /// A disk goes with its VM, so one that no VM holds is already gone.
-    pub fn delete_disk(&self, group: &str, name: &str) -> Result<Reply> {
-        self.group(group)?;
-        let resources = self.store.below(&self.group_key(group));
+    pub fn delete_disk(&self, id: &str, name: &str) -> Result<Reply> {
+        self.group(id)?;
+        let resources = self.store.below(&crate::key::Key::of_group(id));
         for vm in resources.filter(|found| found.kind == Kind::Vm) {
             let storage = vm.doc.at("properties/storageProfile");
             let mut disks = storage

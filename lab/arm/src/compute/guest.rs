@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
-use super::{instance::Model, profile};
+use super::{PowerState, instance::Model, profile};
 use crate::{
     cloud::Cloud,
     error::ArmError,
@@ -42,6 +42,8 @@ pub struct Machine {
     pub custom_data: Arc<str>,
     /// Whether it was added after its scale set was created.
     pub scaled_out: bool,
+    /// Whether it runs. A restart is too short to show here.
+    pub power: PowerState,
 }
 
 /// Leaves out the custom data, which holds keys.
@@ -66,6 +68,7 @@ pub struct Guest {
     pub boot: Option<Arc<Boot>>,
     pub bootstrap_extension: Option<Arc<str>>,
     pub scaled_out: bool,
+    pub power: PowerState,
     /// An overprovisioned instance, which does not count and will soon go.
     pub spare: bool,
     /// The model that an instance runs.
@@ -79,6 +82,7 @@ impl Guest {
             boot: None,
             bootstrap_extension: None,
             scaled_out: false,
+            power: PowerState::Running,
             spare: false,
             model: Model::default(),
         }
@@ -117,6 +121,7 @@ impl Cloud {
             addresses: addresses.collect(),
             custom_data: guest.custom_data.clone(),
             scaled_out: guest.scaled_out,
+            power: guest.power,
         })
     }
 

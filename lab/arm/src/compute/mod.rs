@@ -5,6 +5,7 @@ mod disk;
 mod gallery;
 mod guest;
 mod instance;
+mod power;
 mod profile;
 mod scale_set;
 mod sizes;
@@ -15,6 +16,7 @@ mod vm;
 pub use self::{
     gallery::gallery_image,
     guest::{Guest, Machine},
+    power::PowerState,
     scale_set::Fleet,
     skus::{families, list_skus},
     view::{instance_view, present},

@@ -143,7 +143,7 @@ impl Cloud {
     }
 
     /// The instances that count towards the capacity, oldest first.
-    fn counted_instances(&self, set: &Key) -> Vec<Key> {
+    pub(super) fn counted_instances(&self, set: &Key) -> Vec<Key> {
         let counts = |found: &&Resource| {
             found.state != State::Deleting && found.guest.as_ref().is_some_and(|guest| !guest.spare)
         };
@@ -213,7 +213,7 @@ impl Cloud {
     }
 
     /// The instances that the body's `instanceIds` names.
-    fn chosen_instances(&self, request: &Request, set: &Resource) -> Result<Vec<Key>> {
+    pub(super) fn chosen_instances(&self, request: &Request, set: &Resource) -> Result<Vec<Key>> {
         self.check_writable(request, &set.id, Some(set))?;
         let body = request.json()?;
         let instance = |id: &Value| {

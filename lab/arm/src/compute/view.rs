@@ -64,13 +64,14 @@ pub fn instance_view(store: &Store, resource: &Resource) -> Value {
     };
     let vm = resource.doc.at("properties");
     let domain = key::name(&resource.id).parse::<u64>().unwrap_or_default() % 5;
+    let power = guest.power.name();
     let mut view = json!({
         "computerName": vm.text("osProfile/computerName"),
         "osName": vm.text("storageProfile/osDisk/osType"),
         "platformFaultDomain": if resource.doc.has("zones") { 0 } else { domain },
         "platformUpdateDomain": domain,
         "bootDiagnostics": {},
-        "statuses": [provisioning(resource.state), status("PowerState/running", "VM running")],
+        "statuses": [provisioning(resource.state), status(&format!("PowerState/{power}"), &format!("VM {power}"))],
     });
     if let Some(name) = guest.bootstrap_extension.as_deref() {
         let status = match guest.boot.as_ref().map(|boot| &boot.outcome) {

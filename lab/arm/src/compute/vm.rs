@@ -55,7 +55,7 @@ pub fn meter(draft: &mut Draft) -> Result<()> {
     let size = Size::named(draft.doc.text("properties/hardwareProfile/vmSize"))?;
     let location = draft.doc.text("location");
     draft.usage = [CORES, &size.family]
-        .map(|name| (Meter::new(name, location), size.cores))
+        .map(|name| (Meter::new(name, &draft.id, location), size.cores))
         .into();
     Ok(())
 }

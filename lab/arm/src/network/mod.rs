@@ -12,6 +12,7 @@ use serde_json::json;
 pub use self::{
     load_balancer::keep_pool_addresses,
     nic::check_balancers,
+    private_address::address_availability,
     public_ip::{PublicAddresses, hide_unassigned_address},
     security_group::add_default_rules,
 };

@@ -6,7 +6,7 @@ use std::{
 };
 
 use ipnet::IpNet;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::virtual_network::prefixes;
 use crate::{
@@ -14,6 +14,7 @@ use crate::{
     error::{Result, refuse},
     json::{Json, named},
     key::{self, Key},
+    message::{Reply, Request},
     references::is_ipv6,
     store::{Claim, Store},
 };
@@ -65,6 +66,58 @@ pub fn assign(store: &Store, draft: &mut Draft, path: &str) -> Result<()> {
     }
     draft.claims.extend(taken);
     Ok(())
+}
+
+/// `CheckIPAddressAvailability` of a virtual network.
+pub fn address_availability(store: &Store, request: &Request, network: &str) -> Result<Reply> {
+    let network = store.require(network)?;
+    let given = request.parameter("ipAddress").unwrap_or_default();
+    if given.is_empty() {
+        return refuse(
+            "PrivateIPAddressIsNullOrEmpty",
+            "The query parameter ipAddress is required.",
+        );
+    }
+    let Ok(asked) = given.parse::<IpAddr>() else {
+        return refuse(
+            "InvalidIPAddressFormat",
+            format!("'{given}' is not an IP address."),
+        );
+    };
+    let found = network
+        .doc
+        .items("properties/subnets")
+        .iter()
+        .find_map(|subnet| {
+            let prefix = prefixes(subnet)
+                .ok()?
+                .into_iter()
+                .find(|prefix| prefix.contains(&asked))?;
+            Some((Key::new(subnet.text("id")), usable(&prefix)))
+        });
+    let Some((subnet, range)) = found else {
+        let message = format!(
+            "Private IP address {asked} is in no subnet of {}.",
+            network.id
+        );
+        return refuse("PrivateIPAddressNotInAnySubnet", message);
+    };
+    let is_free = |address: &IpAddr| {
+        store
+            .holder(&Claim::Private(subnet.clone(), *address))
+            .is_none()
+    };
+    let reserved = !range.contains(&number(asked));
+    let available = !reserved && is_free(&asked);
+    let mut body = json!({"available": available, "isPlatformReserved": reserved});
+    if !available {
+        let free = range.map(|n| address(n, asked.is_ipv6())).filter(is_free);
+        body.set(
+            "availableIPAddresses",
+            Value::from_iter(free.take(5).map(|free| free.to_string())),
+        );
+    }
+    Ok(Reply::ok(body))
 }
 
 fn record(item: &mut Value, address: IpAddr) {

@@ -99,7 +99,7 @@ pub fn prepare(store: &Store, addresses: &mut PublicAddresses, draft: &mut Draft
     for (name, _) in counted.into_iter().filter(|(_, counts)| *counts) {
         draft
             .usage
-            .push((Meter::new(name, doc.text("location")), 1));
+            .push((Meter::new(name, &draft.id, doc.text("location")), 1));
     }
     let address = match draft.before(ADDRESS).text("").parse() {
         Ok(address) => address,
@@ -155,7 +155,10 @@ fn name_in_dns(store: &Store, draft: &mut Draft) -> Result<()> {
         return refuse("DomainNameLabelReserved", message);
     }
     let name = format!("{label}.{}.cloudapp.invalid", draft.doc.text("location"));
-    let claim = Claim::DnsName(name.clone());
+    let claim = Claim::DnsName {
+        name: name.clone(),
+        ipv6: draft.doc.is(VERSION, "IPv6"),
+    };
     if store
         .holder(&claim)
         .is_some_and(|holder| *holder != draft.key)

@@ -77,6 +77,7 @@ impl Arm {
             .with_single_cert(vec![own.cert.der().clone()], key);
         let mut config = Config::new(Arc::new(tls.unwrap()));
         (config.subscription, config.tenant) = ("sub".into(), "tenant".into());
+        config.second_subscription = "second".into();
         config.principals = vec![Principal::new("app", SECRET)];
         change(&mut config);
         let http = reqwest::Client::builder()

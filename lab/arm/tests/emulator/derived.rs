@@ -155,3 +155,41 @@ async fn a_private_zone_holds_records_and_links() {
     arm.delete(&zone).await;
     assert_eq!(arm.emulator.resources("rg").len(), 1);
 }
+
+#[tokio::test]
+async fn a_dns_label_serves_one_address_of_each_family() {
+    let arm = Arm::start().await;
+    for (name, version, status) in [("a", "IPv4", 201), ("b", "IPv6", 201), ("c", "IPv6", 400)] {
+        let mut body = public_ip();
+        body["properties"]["publicIPAddressVersion"] = version.into();
+        body["properties"]["dnsSettings"] = json!({"domainNameLabel": "web"});
+        let id = network(&format!("publicIPAddresses/{name}"));
+        assert_eq!(arm.try_put(&id, body).await.status, status, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn an_address_is_available_unless_it_is_reserved_or_in_use() {
+    let arm = Arm::start().await;
+    arm.put(&network("networkInterfaces/nic"), nic(&[])).await;
+    let ask = async |address: &str| {
+        let path = format!("virtualNetworks/net/CheckIPAddressAvailability?ipAddress={address}");
+        arm.try_get(&network(&path)).await
+    };
+    for (address, available) in [
+        ("10.1.0.3", false),
+        ("10.1.0.4", false),
+        ("10.1.0.5", true),
+        ("fd00::4", true),
+    ] {
+        assert_eq!(ask(address).await.body["available"], available, "{address}");
+    }
+    assert_eq!(
+        ask("10.1.0.4").await.body["availableIPAddresses"][0],
+        "10.1.0.5"
+    );
+    ask("10.2.0.9")
+        .await
+        .is_error(400, "PrivateIPAddressNotInAnySubnet");
+    ask("").await.is_error(400, "PrivateIPAddressIsNullOrEmpty");
+}

@@ -32,8 +32,11 @@ pub async fn pools_scale(bench: &Bench) -> Result<()> {
     let mut before = hash(&model);
     bench.arm(Method::PUT, &path, Some(model)).await?;
     for (count, expected) in [(3, "000000 000001 000002"), (1, "000002"), (0, "")] {
-        cluster
-            .patch("MachinePool", "pools-mp-0", replicas(count))
+        // As `kubectl scale` does it.
+        let scale = kube::api::Patch::Merge(replicas(count));
+        let pools = cluster.api("MachinePool");
+        pools
+            .patch_scale("pools-mp-0", &Default::default(), &scale)
             .await?;
         cluster.ready().await?;
         assert_eq!(
