@@ -22,7 +22,7 @@ const ENTRIES: [&str; 6] = [
 
 /// A folder within the artifacts.
 #[derive(Clone)]
-pub(crate) struct Folder {
+pub struct Folder {
     shared: Arc<Shared>,
     relative: PathBuf,
 }
@@ -137,7 +137,7 @@ impl Folder {
 }
 
 /// A file that is being written. Whole lines reach the disk at once.
-pub(crate) struct Stream {
+pub struct Stream {
     folder: Folder,
     path: PathBuf,
     file: Option<File>,
@@ -193,7 +193,7 @@ fn link_latest(run: &str) {
 }
 
 /// `name` as one harmless path segment.
-pub(crate) fn file_name(name: &str) -> String {
+pub fn file_name(name: &str) -> String {
     let harmless = |letter: char| {
         if letter.is_ascii_alphanumeric() || "._-".contains(letter) {
             letter

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use kubetrial_model::path::Packet;
+use kubetrial_report::Cause;
 
 /// The result of a step of a spec.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
@@ -13,34 +14,62 @@ pub struct Error(pub(crate) Box<Details>);
 
 #[derive(Clone, Default)]
 pub(crate) struct Details {
-    pub kind: Kind,
+    pub kind: ErrorKind,
     pub message: String,
     pub check: Option<String>,
     pub packet: Option<Packet>,
     pub expected: Option<String>,
     pub last_seen: Option<String>,
+    /// The error code with which Azure refused a call of ours.
+    pub azure_code: Option<String>,
+    /// Further causes, which have none of their own.
+    pub others: Vec<Error>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum ErrorKind {
     /// Inside a wait, this means "not yet".
     #[default]
     Failed,
     /// It ends a wait at once.
     FailedForGood,
     Skipped,
+    /// The checks cannot judge the spec.
+    Blocked,
     Interrupted,
+}
+
+impl ErrorKind {
+    fn gravity(self) -> u8 {
+        match self {
+            Self::Skipped => 0,
+            Self::Blocked => 1,
+            Self::Failed => 2,
+            Self::FailedForGood => 3,
+            Self::Interrupted => 4,
+        }
+    }
 }
 
 impl Error {
     /// A failure.
     pub fn new(message: impl fmt::Display) -> Self {
-        Self::of(Kind::Failed, message)
+        Self::of(ErrorKind::Failed, message)
     }
 
     /// Ends the spec as skipped, for `reason`.
     pub fn skip(reason: impl fmt::Display) -> Self {
-        Self::of(Kind::Skipped, reason)
+        Self::of(ErrorKind::Skipped, reason)
+    }
+
+    /// Ends the spec as blocked, which is red: it applies to the cluster, but cannot be judged.
+    pub fn blocked(reason: impl fmt::Display) -> Self {
+        Self::of(ErrorKind::Blocked, reason)
+    }
+
+    /// A failure that no waiting will mend. It ends [`Trial::eventually`](crate::Trial::eventually) at once.
+    pub fn for_good(message: impl fmt::Display) -> Self {
+        Self::of(ErrorKind::FailedForGood, message)
     }
 
     /// Names the check that failed, so that a signature can explain the failure.
@@ -50,7 +79,7 @@ impl Error {
         self
     }
 
-    pub(crate) fn of(kind: Kind, message: impl fmt::Display) -> Self {
+    pub(crate) fn of(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self(Box::new(Details {
             kind,
             message: message.to_string(),
@@ -58,8 +87,51 @@ impl Error {
         }))
     }
 
-    pub(crate) fn for_good(message: impl fmt::Display) -> Self {
-        Self::of(Kind::FailedForGood, message)
+    /// One error with each of `errors` as a cause, or `Ok` if there are none. The gravest leads.
+    pub(crate) fn all(errors: impl IntoIterator<Item = Self>) -> Result {
+        let mut causes: Vec<Self> = errors.into_iter().flat_map(Self::into_causes).collect();
+        causes.sort_by_key(|cause| std::cmp::Reverse(cause.kind().gravity()));
+        let mut causes = causes.into_iter();
+        let Some(mut first) = causes.next() else {
+            return Ok(());
+        };
+        first.0.others = causes
+            .filter(|cause| cause.kind() != ErrorKind::Skipped)
+            .collect();
+        Err(first)
+    }
+
+    pub(crate) fn into_causes(mut self) -> Vec<Self> {
+        let others = std::mem::take(&mut self.0.others);
+        std::iter::once(self).chain(others).collect()
+    }
+
+    /// This error and the further ones, as the reports and the known failures see them.
+    pub(crate) fn causes(&self) -> Vec<Cause> {
+        let cause = |Self(details): &Self| {
+            let mut codes = Vec::from_iter(details.azure_code.clone());
+            for code in kubetrial_diagnosis::azure_codes(&details.message) {
+                if !codes.contains(&code) {
+                    codes.push(code);
+                }
+            }
+            Cause {
+                check: details.check.clone(),
+                message: details.message.clone(),
+                codes,
+            }
+        };
+        std::iter::once(self)
+            .chain(&self.0.others)
+            .map(cause)
+            .collect()
+    }
+
+    #[must_use]
+    #[allow(dead_code)]
+    pub(crate) fn azure_code(mut self, code: impl Into<String>) -> Self {
+        self.0.azure_code = Some(code.into());
+        self
     }
 
     /// A failure to deliver `packet`, whose path a diagnosis will trace.
@@ -72,13 +144,13 @@ impl Error {
     /// The same failure, but one that no waiting will mend.
     #[must_use]
     pub(crate) fn final_verdict(mut self) -> Self {
-        if self.0.kind == Kind::Failed {
-            self.0.kind = Kind::FailedForGood;
+        if self.0.kind == ErrorKind::Failed {
+            self.0.kind = ErrorKind::FailedForGood;
         }
         self
     }
 
-    pub(crate) fn kind(&self) -> Kind {
+    pub(crate) fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
@@ -97,7 +169,9 @@ impl<E: std::error::Error> From<E> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)
+        f.write_str(&self.0.message)?;
+        let mut others = self.0.others.iter();
+        others.try_for_each(|other| write!(f, "\n\nAlso: {other}"))
     }
 }
 
@@ -107,8 +181,20 @@ impl fmt::Debug for Error {
     }
 }
 
+/// [`Error::context`] for kubetrial's other crates. It is no part of the public API.
+pub trait ErrorContext {
+    #[must_use]
+    fn context(self, context: impl fmt::Display) -> Self;
+}
+
+impl ErrorContext for Error {
+    fn context(self, context: impl fmt::Display) -> Self {
+        Self::context(self, context)
+    }
+}
+
 /// An error with those of its causes that it does not already quote.
-pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+pub fn with_causes(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();
     for cause in
         std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string)
@@ -137,7 +223,7 @@ macro_rules! ensure {
 pub struct UsageError(pub String);
 
 impl UsageError {
-    pub(crate) fn new(message: impl fmt::Display) -> Self {
+    pub fn new(message: impl fmt::Display) -> Self {
         Self(message.to_string())
     }
 }

@@ -9,10 +9,7 @@ use crate::error::{UsageError, with_causes};
 use crate::settings::Variables;
 
 /// Pauses that grow from `shortest` to `longest`, without end.
-pub(crate) fn pauses(
-    shortest: Duration,
-    longest: Duration,
-) -> impl Iterator<Item = Duration> + Send {
+pub fn pauses(shortest: Duration, longest: Duration) -> impl Iterator<Item = Duration> + Send {
     ExponentialBuilder::new()
         .with_min_delay(shortest.min(longest))
         .with_max_delay(longest)
@@ -22,7 +19,7 @@ pub(crate) fn pauses(
 }
 
 /// Paces the attempts at one call.
-pub(crate) struct Retries {
+pub struct Retries {
     deadline: Instant,
     pauses: Box<dyn Iterator<Item = Duration> + Send>,
 }
@@ -47,12 +44,12 @@ impl Retries {
 }
 
 /// Whether the same request may succeed later.
-pub(crate) fn is_passing(status: u16) -> bool {
+pub fn is_passing(status: u16) -> bool {
     matches!(status, 408 | 429 | 500 | 502 | 503 | 504)
 }
 
 /// How long a response asks its client to wait.
-pub(crate) fn retry_after(headers: &http::HeaderMap) -> Option<Duration> {
+pub fn retry_after(headers: &http::HeaderMap) -> Option<Duration> {
     let header = |name: &str| headers.get(name)?.to_str().ok();
     let precise = header("retry-after-ms")
         .and_then(|text| text.parse().ok())
@@ -69,7 +66,7 @@ pub(crate) fn retry_after(headers: &http::HeaderMap) -> Option<Duration> {
     })
 }
 
-pub(crate) fn is_loopback(host: &str) -> bool {
+pub fn is_loopback(host: &str) -> bool {
     host == "localhost"
         || host
             .trim_matches(['[', ']'])
@@ -78,7 +75,7 @@ pub(crate) fn is_loopback(host: &str) -> bool {
 }
 
 /// Gets a file without any credential. Errors do not quote the URL, which may be one itself.
-pub(crate) async fn download(
+pub async fn download(
     client: &reqwest::Client,
     url: &url::Url,
     patience: Duration,
@@ -108,10 +105,7 @@ pub(crate) async fn download(
 }
 
 /// A client for `endpoint` that trusts the system's roots, `SSL_CERT_FILE` and `KUBETRIAL_CA_FILE`.
-pub(crate) fn client(
-    endpoint: &url::Url,
-    variables: &Variables,
-) -> Result<reqwest::Client, UsageError> {
+pub fn client(endpoint: &url::Url, variables: &Variables) -> Result<reqwest::Client, UsageError> {
     let mut builder = reqwest::Client::builder()
         .user_agent(concat!("kubetrial/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(20))

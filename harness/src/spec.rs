@@ -1,13 +1,13 @@
-//! Specs, and what they need of a cluster.
+//! Specs and suites.
 
 use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use kubetrial_model::topology::{PoolKind, Topology};
-use kubetrial_model::{Family, Os};
+use kubetrial_model::topology::Topology;
 
-use crate::cluster::Feature;
+use crate::cluster::Cluster;
+use crate::need::Need;
 use crate::{Result, Trial};
 
 /// A scenario. It runs on every cluster that has what it needs.
@@ -17,32 +17,6 @@ pub struct Spec {
     pub(crate) needs: Vec<Need>,
     pub(crate) basic: bool,
     pub(crate) body: Arc<dyn Fn(Trial) -> BoxFuture<'static, Result> + Send + Sync>,
-}
-
-/// Something that a spec needs of a cluster.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Need {
-    /// Worker nodes with this operating system.
-    Os(Os),
-    /// Services of this IP family.
-    Family(Family),
-    /// Services of both families.
-    DualStack,
-    /// Workers in a Uniform scale set.
-    ScaleSet,
-    /// Workers that are standalone VMs.
-    StandaloneVms,
-    /// A cloud provider that has this feature.
-    Feature(Feature),
-    /// No other spec on the cluster meanwhile.
-    Alone,
-    /// Leave to scale or disturb the cluster, which implies [`Need::Alone`].
-    Disruption,
-    /// The real Cluster API and CAPZ behind the cluster, not the lab's stand-in for them.
-    ClusterApi,
-    /// A cluster that was made from a ClusterClass.
-    ClusterClass,
 }
 
 impl Spec {
@@ -84,32 +58,38 @@ impl Spec {
         self.disrupts() || self.needs.contains(&Need::Alone)
     }
 
+    /// Why it does not apply to `cluster`.
+    pub(crate) fn reason_to_skip(
+        &self,
+        cluster: &Cluster,
+        allow_disruption: bool,
+    ) -> Option<String> {
+        if self.disrupts() && cluster.borrowed && !allow_disruption {
+            return Some(
+                "it would scale or disturb the cluster; allow that with --allow-disruption".into(),
+            );
+        }
+        let lacking = self.needs.iter().find_map(|need| match need {
+            Need::Feature(feature) if !cluster.provider.has(*feature) => Some(format!(
+                "{feature:?}, which the provider ({}) lacks",
+                cluster.provider
+            )),
+            _ => None,
+        });
+        self.unmet_by(&cluster.topology.lock())
+            .or(lacking)
+            .map(|need| format!("needs {need}"))
+    }
+
     /// The first need that a cluster of this shape does not meet, in words.
     pub(crate) fn unmet_by(&self, topology: &Topology) -> Option<String> {
         self.needs.iter().find_map(|need| need.unmet_by(topology))
     }
 }
 
-impl Need {
-    pub(crate) fn unmet_by(self, topology: &Topology) -> Option<String> {
-        let has_pool = |kind| topology.workers().any(|pool| pool.kind == kind);
-        let (met, words) = match self {
-            Self::Os(os) => (
-                topology.workers().any(|pool| pool.os == os),
-                format!("{os} workers"),
-            ),
-            Self::Family(family) => (
-                topology.families.contains(&family),
-                format!("{family} Services"),
-            ),
-            Self::DualStack => (topology.families.len() > 1, "both IP families".into()),
-            Self::ScaleSet => (has_pool(PoolKind::ScaleSet), "a scale set".into()),
-            Self::StandaloneVms => (has_pool(PoolKind::StandaloneVms), "standalone VMs".into()),
-            Self::ClusterClass => (topology.from_class, "a ClusterClass".into()),
-            Self::Feature(_) | Self::Alone | Self::Disruption | Self::ClusterApi => return None,
-        };
-        (!met).then_some(words)
-    }
+/// What `spec` needs.
+pub fn needs_of(spec: &Spec) -> &[Need] {
+    &spec.needs
 }
 
 /// The specs and cluster templates of a test program.

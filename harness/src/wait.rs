@@ -8,9 +8,9 @@ use futures::{FutureExt, StreamExt};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use crate::error::Kind;
+use crate::error::ErrorKind;
 use crate::http::pauses;
-use crate::kubernetes::{Contents, EventLog, Mirror, Occurrence};
+use crate::kubernetes::{Contents, EventLog, Mirror, Occurrence, changed};
 use crate::settings::{Timeouts, Wait, spelled};
 use crate::{Error, Result};
 
@@ -18,7 +18,7 @@ use crate::{Error, Result};
 const QUOTED_EVENTS: usize = 8;
 
 /// A wait that is being set up. With nothing to watch, it polls.
-pub(crate) struct Waiting<'a> {
+pub struct Waiting<'a> {
     timeouts: &'a Timeouts,
     wait: Wait,
     what: String,
@@ -27,7 +27,7 @@ pub(crate) struct Waiting<'a> {
 }
 
 /// Knows why a wait may be stuck.
-pub(crate) trait Witness: Send + Sync {
+pub trait Witness: Send + Sync {
     /// Each yields when it may have more to say.
     fn news(&self) -> Vec<News>;
     /// The current error that is the first to have lasted through `grace`.
@@ -36,17 +36,17 @@ pub(crate) trait Witness: Send + Sync {
     fn account(&self) -> String;
 }
 
-pub(crate) type News = BoxStream<'static, ()>;
+pub type News = BoxStream<'static, ()>;
 
 /// Yields on every change of `watch`.
-pub(crate) fn news<T: Send + Sync + 'static>(watch: watch::Receiver<T>) -> News {
+pub fn news<T: Send + Sync + 'static>(watch: watch::Receiver<T>) -> News {
     let next =
         |mut watch: watch::Receiver<T>| async { watch.changed().await.ok().map(|()| ((), watch)) };
     stream::unfold(watch, next).boxed()
 }
 
 /// An error that ends a wait if it still stands when it is due.
-pub(crate) struct Obstacle {
+pub struct Obstacle {
     pub due: Instant,
     pub message: String,
 }
@@ -61,7 +61,7 @@ impl From<&Occurrence> for Obstacle {
 }
 
 /// The objects in a workload cluster whose events explain a wait.
-pub(crate) struct Subject<'a> {
+pub struct Subject<'a> {
     pub log: &'a EventLog,
     pub namespace: &'a str,
     pub concerns: Box<dyn Fn(&Occurrence) -> bool + Send + Sync + 'a>,
@@ -88,7 +88,7 @@ impl Witness for Subject<'_> {
 }
 
 /// The latest of `events`, for a failed wait's message.
-pub(crate) fn quoted(events: &[Occurrence]) -> String {
+pub fn quoted(events: &[Occurrence]) -> String {
     if events.is_empty() {
         return "events: none".into();
     }
@@ -151,8 +151,10 @@ impl<'a> Waiting<'a> {
             };
             let waited = || spelled(began.elapsed());
             let ending = match (seen.kind(), stuck) {
-                (Kind::Skipped | Kind::Interrupted, _) => return Err(seen),
-                (Kind::FailedForGood, _) => {
+                (ErrorKind::Skipped | ErrorKind::Blocked | ErrorKind::Interrupted, _) => {
+                    return Err(seen);
+                }
+                (ErrorKind::FailedForGood, _) => {
                     format!("gave up after {} waiting for {}", waited(), self.what)
                 }
                 (_, Some(error)) => format!(
@@ -224,14 +226,4 @@ impl<'a> Waiting<'a> {
 async fn any_changed(watches: &mut [watch::Receiver<Contents>]) {
     let changes = watches.iter_mut().map(|watch| changed(Some(watch)).boxed());
     select_all(changes.chain([pending().boxed()])).await;
-}
-
-/// Never resolves without a watch, or once that has ended.
-pub(crate) async fn changed(watch: Option<&mut watch::Receiver<Contents>>) {
-    if let Some(watch) = watch
-        && watch.changed().await.is_ok()
-    {
-        return;
-    }
-    pending().await
 }

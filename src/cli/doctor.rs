@@ -35,7 +35,7 @@ pub(super) async fn command(args: Args, context: &Context) -> Result<Verdict, Ab
     };
     let plan = run.plan(context)?;
     let checkup = tokio::select! {
-        checkup = plan.doctor(&context.secrets) => checkup?,
+        checkup = kubetrial_subscription::doctor(plan, &context.secrets) => checkup?,
         reason = context.stop.requested() => return Err(Abort::Failed(reason)),
     };
     print(context.secrets.redact_str(&checkup.to_string()))?;

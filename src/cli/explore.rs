@@ -2,8 +2,10 @@
 
 use std::io::Write;
 
-use kubetrial_harness::driver::{ClusterArgs, Exploration, Plan};
+use kubetrial_explore::Exploration;
+use kubetrial_harness::driver::{ClusterArgs, Plan};
 use kubetrial_report::Status;
+use kubetrial_subscription::PreparedRun;
 
 use super::target::TargetArgs;
 use super::{Abort, Context, Verdict, hiding, print};
@@ -52,7 +54,12 @@ pub(super) async fn command(args: Args, context: &Context) -> Result<Verdict, Ab
     }
     let stop = context.stop.child();
     let running = args.target.start(plan.settings_mut(), None, &stop).await?;
-    let search = args.search.run(plan, context.secrets.clone(), stop.clone());
+    args.search.adapt(&mut plan);
+    let search = async {
+        let run = PreparedRun::open(&plan, context.secrets.clone(), stop.clone(), false).await?;
+        args.search.run(&plan, run.provisioner()).await;
+        Ok::<_, Abort>(run.close().await)
+    };
     let results = running.supervise(&stop, search).await;
     running.stop().await;
     let results = results?;

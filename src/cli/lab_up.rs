@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use kubetrial_harness::driver::{ClusterArgs, Plan, Variables};
+use kubetrial_subscription::PreparedRun;
 
 use super::target::{Kind, Running, TargetArgs};
 use super::{Abort, Context, Verdict, hiding, say};
@@ -78,10 +79,15 @@ async fn serve(
     context: &Context,
 ) -> Result<Verdict, Abort> {
     let mut exports = running.exports();
-    let Some(clusters) = plan
-        .provision(context.secrets.clone(), context.stop.clone())
-        .await?
-    else {
+    let mut clusters = Some(Vec::new());
+    if plan.provisions() {
+        let (secrets, stop) = (context.secrets.clone(), context.stop.clone());
+        let run = PreparedRun::open(&plan, secrets, stop, false).await?;
+        let provisioned = plan.provision(run.provisioner()).await;
+        run.close().await;
+        clusters = provisioned?;
+    }
+    let Some(clusters) = clusters else {
         return Ok(Verdict::Red);
     };
     let mut files: Vec<(PathBuf, String)> = (clusters.into_iter())

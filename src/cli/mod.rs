@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use kubetrial_harness::driver::{Secrets, Stop, UsageError};
+use kubetrial_harness::driver::{Secrets, Stop, UsageError, Variables};
 
 use crate::Suite;
 
@@ -111,7 +111,9 @@ struct Context {
 /// The `kubetrial` command.
 pub fn main() -> ExitCode {
     let suite = crate::built_in();
-    conclude(match Command::parse() {
+    let command = Command::parse();
+    warn_of_misspellings(&Variables::from_env());
+    conclude(match command {
         Command::Run(args) => asynchronously(suite, false, args, run::command),
         Command::Lab(args) => asynchronously(suite, false, args, lab_up::command),
         Command::Matrix(args) => asynchronously(suite, false, args, matrix::command),
@@ -130,12 +132,15 @@ pub fn main() -> ExitCode {
 }
 
 pub(crate) fn test_program(suite: Suite) -> ExitCode {
-    conclude(asynchronously(
-        suite,
-        true,
-        run::Args::parse(),
-        run::command,
-    ))
+    let args = run::Args::parse();
+    warn_of_misspellings(&Variables::from_env());
+    conclude(asynchronously(suite, true, args, run::command))
+}
+
+fn warn_of_misspellings(variables: &Variables) {
+    for warning in variables.misspellings() {
+        say(format!("warning: {warning}"));
+    }
 }
 
 /// Gives `command` a runtime and a [`Context`], and masks the secrets in its error.

@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 
 use kubetrial_harness::driver::{ClusterArgs, Plan, TestArgs};
 use kubetrial_report::Results;
+use kubetrial_subscription::PreparedRun;
 
 use super::target::{Kind, TargetArgs};
 use super::{Abort, Context, Verdict, artifacts_from_env, say};
@@ -55,11 +56,10 @@ pub(super) fn reword(arg: clap::Arg) -> clap::Arg {
 impl Args {
     /// Checks all input, and starts nothing.
     pub fn plan(&self, context: &Context) -> Result<Plan, Abort> {
-        let plan = Plan::new(
-            self.target.settings(&self.clusters, context)?,
-            self.tests.clone(),
-            &context.suite,
-        )?;
+        let settings = self.target.settings(&self.clusters, context)?;
+        let files = self.tests.specs.iter();
+        let given: Result<Vec<_>, _> = files.map(|file| kubetrial_scenario::read(file)).collect();
+        let plan = Plan::new(settings, self.tests.clone(), &context.suite, &given?)?;
         if !plan.selects_any() && !context.under_test_runner {
             return Err(Abort::Usage(
                 "no test is selected; `kubetrial run --list` shows their names".into(),
@@ -76,16 +76,17 @@ impl Args {
         verdicts: bool,
     ) -> Result<Results, Abort> {
         let stop = context.stop.child();
+        let run = async |plan: Plan| {
+            let run =
+                PreparedRun::open(&plan, context.secrets.clone(), stop.clone(), verdicts).await?;
+            plan.run(run.provisioner()).await;
+            Ok(run.close().await)
+        };
         if plan.tests().next().is_none() {
-            return Ok(plan.run(context.secrets.clone(), stop, verdicts).await?);
+            return run(plan).await;
         }
         let running = self.target.start(plan.settings_mut(), None, &stop).await?;
-        let results = running
-            .supervise(
-                &stop,
-                plan.run(context.secrets.clone(), stop.clone(), verdicts),
-            )
-            .await;
+        let results = running.supervise(&stop, run(plan)).await;
         if self.clusters.keep && running.is_lab() && results.is_ok() && stop.reason().is_none() {
             if std::io::stdin().is_terminal() {
                 say("The lab keeps the clusters until you press Ctrl-C.");
@@ -97,7 +98,7 @@ impl Args {
             }
         }
         running.stop().await;
-        Ok(results?)
+        results
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use kubetrial_harness::driver::{ClusterArgs, Remains, Sweep};
+use kubetrial_harness::driver::ClusterArgs;
+use kubetrial_subscription::{Remains, Sweep};
 
 use super::target::{Kind, TargetArgs};
 use super::{Abort, Context, Verdict, print, say};

@@ -8,7 +8,7 @@ use kubetrial_lab::{Controllers, Fault, Lab, Options};
 use kubetrial_model::{text, version, yaml};
 use serde_json::{Map, Value};
 
-use super::{Abort, Context};
+use super::{Abort, Context, warn_of_misspellings};
 
 /// What suits a lab, where a Service takes a fraction of a second. The long ones allow for a busy machine.
 const LAB_PACE: [(&str, &str); 22] = [
@@ -167,7 +167,9 @@ impl TargetArgs {
                 }
             }
         };
-        Ok(Settings::new(clusters, target, &Variables::from_env())?)
+        let settings = Settings::new(clusters, target, &Variables::from_env())?;
+        warn_of_misspellings(&settings.config.variables());
+        Ok(settings)
     }
 
     fn controllers(&self) -> Result<Controllers, Abort> {
@@ -275,7 +277,7 @@ impl TargetArgs {
         if let Some(overlay) = self.provider_settings()? {
             variables.set("KUBETRIAL_PROVIDER_SETTINGS", overlay);
         }
-        settings.override_with(&variables);
+        settings.override_with(&variables)?;
         let unset = FOREIGN_TO_THE_LAB.map(|name| (name, ""));
         let defaults: Variables = self.pace()?.chain(unset).collect();
         Ok(Running {

@@ -27,6 +27,13 @@ pub use failure::{Failure, explain_failure};
 pub use finding::{Blame, Candidate, Confidence, Evidence, Finding};
 pub use signatures::Signatures;
 
+/// The error codes of Azure's in `message`, the most specific first.
+pub fn azure_codes(message: &str) -> Vec<String> {
+    let text = log::line::flatten(message.as_bytes());
+    let error = azure_error::AzureError::find(&text);
+    error.codes().map(str::to_owned).collect()
+}
+
 /// Diagnoses a log, gzipped or not, or an artifacts folder of kubetrial or of CAPZ.
 /// The likeliest cause comes first, and a healthy log gives none.
 pub fn explain(path: &Path, signatures: &Signatures) -> Result<Vec<Finding>, InputError> {

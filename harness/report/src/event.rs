@@ -12,6 +12,9 @@ pub const EVENTS_FILE: &str = "events.jsonl";
 /// The format version of `events.jsonl` and `results.json`.
 pub const SCHEMA: u32 = 1;
 
+/// The check that fails when a controller dies.
+pub const CRASH_CHECK: &str = "controller-crash";
+
 /// An event and its time.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
@@ -103,6 +106,8 @@ pub struct PlannedTest {
 pub struct Failure {
     /// The whole error.
     pub message: String,
+    /// Each thing that went wrong, the cleanup's too. Older runs lack them.
+    pub causes: Vec<Cause>,
     /// What a wait waited for.
     pub expected: Option<String>,
     /// What it saw last.
@@ -111,6 +116,25 @@ pub struct Failure {
     pub evidence: Option<String>,
     /// The likeliest cause first.
     pub findings: Vec<Finding>,
+}
+
+/// One thing that went wrong.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cause {
+    /// The check that failed.
+    pub check: Option<String>,
+    /// The error codes of Azure's that it holds, the most specific first.
+    pub codes: Vec<String>,
+    /// The error.
+    pub message: String,
+}
+
+impl Cause {
+    /// Whether a controller died.
+    pub fn is_crash(&self) -> bool {
+        self.check.as_deref() == Some(CRASH_CHECK)
+    }
 }
 
 /// What became of a cluster.

@@ -21,7 +21,7 @@ use crate::{Error, Result};
 
 /// A subscription. Clones share tokens and connections.
 #[derive(Clone)]
-pub(crate) struct Arm {
+pub struct Arm {
     shared: Arc<Shared>,
     reads: Arc<AtomicU64>,
 }
@@ -36,13 +36,13 @@ struct Shared {
 
 /// What a request carries.
 #[derive(Default)]
-pub(crate) struct Content<'a> {
+pub struct Content<'a> {
     pub bytes: Bytes,
     pub etag: Option<&'a str>,
 }
 
 /// ARM's last word on a request, success or not.
-pub(crate) struct Reply {
+pub struct Reply {
     pub status: u16,
     pub headers: HeaderMap,
     pub body: Bytes,
@@ -314,7 +314,7 @@ fn sign_in_may_recover(error: &azure_core::Error) -> bool {
 }
 
 /// The API version to use for a path.
-pub(crate) fn api_version(path: &str) -> &'static str {
+pub fn api_version(path: &str) -> &'static str {
     let path = path.to_ascii_lowercase();
     if path.contains("/microsoft.network/") {
         "2023-09-01"

@@ -25,7 +25,7 @@ const CLOUDS: [(&[&str], &str, &str); 3] = [
 ];
 
 #[derive(Clone, Debug)]
-pub(crate) struct Cloud {
+pub struct Cloud {
     /// The name for an AzureCluster's `azureEnvironment`.
     pub name: &'static str,
     pub authority: Url,

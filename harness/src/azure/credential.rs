@@ -20,7 +20,7 @@ use crate::settings::Variables;
 
 /// How the harness signs in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Method {
+pub enum Method {
     ClientSecret,
     WorkloadIdentity,
     Cli,
@@ -53,7 +53,7 @@ impl Method {
 }
 
 /// Hands out tokens for ARM.
-pub(crate) struct Tokens {
+pub struct Tokens {
     cloud: Cloud,
     variables: Variables,
     transport: reqwest::Client,

@@ -10,7 +10,7 @@ use crate::Result;
 
 /// A resource group, as far as deciding who owns it goes.
 #[derive(Clone, Debug)]
-pub(crate) struct Group {
+pub struct Group {
     pub name: String,
     pub tags: Value,
 }

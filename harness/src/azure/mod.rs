@@ -1,12 +1,12 @@
 //! The client of Azure Resource Manager.
 
 mod client;
-pub(crate) mod cloud;
-pub(crate) mod credential;
+pub mod cloud;
+pub mod credential;
 mod groups;
 mod sdk;
 mod snapshot;
 
-pub(crate) use client::{Arm, api_version};
-pub(crate) use groups::Group;
-pub(crate) use snapshot::GroupView;
+pub use client::{Arm, api_version};
+pub use groups::Group;
+pub use snapshot::GroupView;

@@ -24,7 +24,7 @@ const LISTS: [&str; 7] = [
 ];
 
 /// One resource group, and what its resources use in other groups.
-pub(crate) struct GroupView {
+pub struct GroupView {
     pub id: ArmId,
     /// The latest state, and when reading it began.
     latest: Mutex<Option<(Instant, Arc<ArmState>)>>,

@@ -9,7 +9,7 @@ use crate::kubernetes::{Kind, Kube, breaks_schema};
 use crate::{Error, Result, ensure};
 
 /// Fails if a cluster signs in as an identity, or with a Secret, that is nowhere.
-pub(crate) async fn check_identity(kube: &Kube, blueprint: &Blueprint) -> Result {
+pub async fn check_identity(kube: &Kube, blueprint: &Blueprint) -> Result {
     for user in &blueprint.documents {
         let Some(reference) = user.pointer("/spec/identityRef") else {
             continue;
@@ -76,7 +76,7 @@ async fn find(
 
 /// Returns the API server's warnings. Nothing is applied if any object breaks its schema,
 /// since the controllers start on the first objects at once.
-pub(super) async fn apply(kube: &Kube, blueprint: &Blueprint) -> Result<Vec<String>> {
+pub(crate) async fn apply(kube: &Kube, blueprint: &Blueprint) -> Result<Vec<String>> {
     let Blueprint {
         namespace,
         documents,

@@ -64,7 +64,7 @@ static PROVIDER_MADE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Resources, each with the values that must not change.
 #[derive(Clone, Default)]
-pub(crate) struct Baseline {
+pub struct Baseline {
     guarded: BTreeMap<ArmId, BTreeMap<String, String>>,
     /// What CAPZ makes for a single VM and deletes with it, each with that VM.
     parts_of_vms: BTreeMap<ArmId, ArmId>,

@@ -9,9 +9,9 @@ use base64::engine::general_purpose::STANDARD;
 use kubetrial_model::json::JsonExt;
 use serde_json::{Value, json};
 
-use super::flavor::merge;
 use crate::error::UsageError;
 use crate::settings::Variables;
+use json_patch::merge;
 
 /// The CAPZ suite's defaults, but for a fixed region and two workers.
 const DEFAULTS: [(&str, &str); 21] = [
@@ -59,7 +59,7 @@ static GENERATED_KEY: LazyLock<Option<String>> = LazyLock::new(|| {
 });
 
 /// Fills in the variables that are the same for every cluster of a run.
-pub(crate) fn for_run(variables: &mut Variables) -> Result<(), UsageError> {
+pub fn for_run(variables: &mut Variables) -> Result<(), UsageError> {
     for (name, value) in DEFAULTS {
         variables.default_to(name, value);
     }

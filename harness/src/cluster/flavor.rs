@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use json_patch::merge;
 use kubetrial_model::json::JsonExt;
 use kubetrial_model::text::InputError;
 use kubetrial_model::topology::{Topology, TopologyError};
@@ -20,7 +21,7 @@ const NO_SUBSCRIPTION: &str = "00000000-0000-0000-0000-000000000000";
 
 /// A kind of cluster to test.
 #[derive(Clone, Debug)]
-pub(crate) struct Flavor {
+pub struct Flavor {
     pub name: String,
     pub source: Source,
     /// The flags that select it.
@@ -28,20 +29,20 @@ pub(crate) struct Flavor {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Source {
+pub enum Source {
     Template(Template),
     /// A cluster that exists, by its kubeconfig.
     Existing(PathBuf),
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Template {
+pub struct Template {
     pub file: String,
     pub text: String,
 }
 
 /// Everything that is applied for one cluster.
-pub(crate) struct Blueprint {
+pub struct Blueprint {
     pub namespace: String,
     pub documents: Vec<Value>,
     pub topology: Topology,
@@ -212,24 +213,4 @@ fn missing_addons(documents: &[Value], topology: &Topology) -> Vec<(&'static str
         .filter(|(missing, ..)| *missing)
         .map(|(_, what, text)| (what, text))
         .collect()
-}
-
-/// Applies a JSON merge patch: objects merge, `null` removes, anything else replaces.
-pub(crate) fn merge(target: &mut Value, patch: &Value) {
-    let Value::Object(changes) = patch else {
-        return *target = patch.clone();
-    };
-    if !target.is_object() {
-        *target = json!({});
-    }
-    let Value::Object(fields) = target else {
-        return;
-    };
-    for (name, change) in changes {
-        if change.is_null() {
-            fields.shift_remove(name);
-        } else {
-            merge(fields.entry(name).or_insert(Value::Null), change);
-        }
-    }
 }

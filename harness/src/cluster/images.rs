@@ -7,7 +7,6 @@ use kubetrial_model::json::JsonExt;
 use serde_json::Value;
 
 use super::Management;
-use crate::error::UsageError;
 use crate::kubernetes::{Kind, Kube};
 use crate::settings::{Settings, Variables};
 use crate::{Error, Result};
@@ -22,7 +21,7 @@ const PROVIDER_IMAGES: [(&str, &str, &str); 2] = [
     ("cloud-node-manager", "CNM_IMAGE_NAME", "IMAGE_TAG_CNM"),
 ];
 
-pub(super) fn images_of<'a>(pods: impl IntoIterator<Item = &'a Arc<Value>>) -> BTreeSet<String> {
+pub fn images_of<'a>(pods: impl IntoIterator<Item = &'a Arc<Value>>) -> BTreeSet<String> {
     let containers = pods
         .into_iter()
         .flat_map(|pod| pod.items("/spec/containers"));
@@ -34,17 +33,17 @@ pub(super) fn images_of<'a>(pods: impl IntoIterator<Item = &'a Arc<Value>>) -> B
 
 impl Management {
     /// The images that must run in a management cluster.
-    pub fn required_images(settings: &Settings) -> Result<Vec<&str>, UsageError> {
-        if settings.variables.flag("KUBETRIAL_ANY_IMAGES")? {
-            return Ok(Vec::new());
+    pub fn required_images(settings: &Settings) -> Vec<&str> {
+        if settings.options.any_images {
+            return Vec::new();
         }
         let manager = settings.variables.get("MANAGER_IMAGE");
-        Ok(settings.config.must_load().chain(manager).collect())
+        settings.config.must_load().chain(manager).collect()
     }
 
     /// Checks that they do, which needs no workload cluster.
     pub async fn check_images(kube: &Kube, settings: &Settings) -> Result {
-        let required = Self::required_images(settings)?;
+        let required = Self::required_images(settings);
         if required.is_empty() {
             return Ok(());
         }
@@ -55,7 +54,7 @@ impl Management {
 }
 
 /// Checks the provider's pods against the image variables, and the management cluster's against `required`.
-pub(super) fn check(
+pub fn check(
     workload: &[Arc<Value>],
     management: &[Arc<Value>],
     variables: &Variables,

@@ -10,11 +10,11 @@ use kubetrial_report::Event;
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use super::Crashes;
 use super::troubles::Abandoned;
 use crate::artifacts::Folder;
-use crate::collect::LogStreams;
-use crate::kubernetes::{Kind, Kube, Mirror, Selection};
-use crate::run::Session;
+use crate::context::RunContext;
+use crate::kubernetes::{Kind, Kube, LogStreams, Mirror, Selection};
 use crate::settings::Wait;
 use crate::{Result, ensure};
 
@@ -28,11 +28,12 @@ const CONTROLLER_NAMESPACES: [&str; 5] = [
 ];
 
 /// The cluster in which Cluster API runs.
-pub(crate) struct Management {
+pub struct Management {
     pub kube: Kube,
     pub pods: Mirror,
     pub logs: LogStreams,
     pub folder: Folder,
+    pub crashes: Crashes,
     pub(super) abandoned: Abandoned,
     /// The API server's warnings that the run has shown.
     warned: Mutex<BTreeSet<String>>,
@@ -40,11 +41,11 @@ pub(crate) struct Management {
 }
 
 impl Management {
-    pub async fn connect(kubeconfig: &Path, session: &Session) -> Result<Self> {
+    pub async fn connect(kubeconfig: &Path, context: &RunContext) -> Result<Self> {
         let kube = Kube::from_file(
             kubeconfig,
-            session.settings.timeouts.of(Wait::Api),
-            &session.secrets,
+            context.settings.timeouts.of(Wait::Api),
+            &context.secrets,
         )
         .await?;
         let cluster_api = kube
@@ -55,8 +56,10 @@ impl Management {
             cluster_api.is_some(),
             "the management cluster has no Cluster API; run `clusterctl init --infrastructure azure --addon helm` there"
         );
-        let folder = session.artifacts.join("clusters").join("bootstrap");
-        let pods = Mirror::start(&kube, Kind::core("Pod"), Selection::default());
+        let folder = context.artifacts.join("clusters").join("bootstrap");
+        let crashes = Crashes::default();
+        let observer = crashes.of_management(&kube, &CONTROLLER_NAMESPACES);
+        let pods = Mirror::observed(&kube, Kind::core("Pod"), Selection::default(), observer);
         let log_folder = folder.join("logs");
         let abandoned = Abandoned::default();
         let reader = abandoned.clone();
@@ -75,7 +78,7 @@ impl Management {
         );
         // Whatever runs the management cluster can put a line into the report this way.
         let (bus, selection) = (
-            session.bus.clone(),
+            context.bus.clone(),
             Selection {
                 namespace: "kube-system",
                 labels: "kubetrial.io/notice=true",
@@ -91,6 +94,7 @@ impl Management {
             pods,
             logs,
             folder,
+            crashes,
             abandoned,
             warned: Mutex::default(),
             _notices: notices,
@@ -105,10 +109,10 @@ impl Management {
     }
 
     /// Shows those of the API server's `warnings` about a template that are new to the run.
-    pub fn pass_on(&self, mut warnings: Vec<String>, session: &Session) {
+    pub fn pass_on(&self, mut warnings: Vec<String>, context: &RunContext) {
         warnings.retain(|warning| self.warned.lock().insert(warning.clone()));
         if !warnings.is_empty() {
-            session.bus.notice(format!(
+            context.bus.notice(format!(
                 "the management cluster warns: {}",
                 warnings.join("; ")
             ));

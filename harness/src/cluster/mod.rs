@@ -1,42 +1,43 @@
-//! The life of a cluster: rendered, provisioned, tested, collected, deleted.
+//! A cluster: its template, its objects in the management cluster, and the connection to it.
 
-pub(crate) mod admission;
+pub mod admission;
 mod baseline;
-pub(crate) mod defaults;
-pub(crate) mod flavor;
-mod images;
-mod inspect;
+mod crashes;
+pub mod defaults;
+pub mod flavor;
+pub mod images;
 mod management;
+pub mod names;
 mod objects;
-mod provider;
-mod provision;
-mod teardown;
+pub mod provider;
 mod troubles;
-pub(crate) mod workload;
+pub mod workload;
 
 use std::sync::{Arc, OnceLock};
 
-use kubetrial_model::status;
 use kubetrial_model::topology::Topology;
 use parking_lot::Mutex;
 
-pub(crate) use baseline::Baseline;
-pub(crate) use management::Management;
-pub(crate) use objects::Objects;
+pub use baseline::Baseline;
+pub use crashes::{Crash, Crashes};
+pub use management::Management;
+pub use objects::Objects;
 pub use provider::Feature;
-pub(crate) use provider::Provider;
-pub(crate) use provision::{Holding, owned_tag};
+pub use provider::Provider;
 use workload::Workload;
 
 use crate::artifacts::Folder;
 use crate::azure::GroupView;
-use crate::{Need, Spec};
 
 /// A cluster that is ready for tests.
-pub(crate) struct Cluster {
+pub struct Cluster {
     pub name: String,
     pub folder: Folder,
     pub workload: Arc<Workload>,
+    /// Absent if it was handed to us by kubeconfig.
+    pub management: Option<Arc<Management>>,
+    /// The deaths of its own controllers.
+    pub crashes: Crashes,
     /// Its objects in the management cluster, unless it was handed to us by kubeconfig.
     pub objects: Option<Arc<Objects>>,
     /// Its resources, unless the run has no Azure credentials.
@@ -59,23 +60,7 @@ pub(crate) struct Cluster {
     pub spoiled_by: OnceLock<String>,
 }
 
-impl Cluster {
-    /// Why `spec` does not apply to this cluster.
-    pub fn reason_to_skip(&self, spec: &Spec, allow_disruption: bool) -> Option<String> {
-        if spec.disrupts() && self.borrowed && !allow_disruption {
-            return Some(
-                "it would scale or disturb the cluster; allow that with --allow-disruption".into(),
-            );
-        }
-        let lacking = spec.needs.iter().find_map(|need| match need {
-            Need::Feature(feature) if !self.provider.has(*feature) => Some(format!(
-                "{feature:?}, which the provider ({}) lacks",
-                self.provider
-            )),
-            _ => None,
-        });
-        spec.unmet_by(&self.topology.lock())
-            .or(lacking)
-            .map(|need| format!("needs {need}"))
-    }
+/// The tag by which CAPZ marks what it created for a cluster.
+pub fn owned_tag(cluster: &str) -> String {
+    format!("sigs.k8s.io_cluster-api-provider-azure_cluster_{cluster}")
 }

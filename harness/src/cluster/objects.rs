@@ -6,21 +6,22 @@ use std::sync::{Arc, OnceLock};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use kubetrial_model::json::JsonExt;
+use kubetrial_model::status;
 use kubetrial_model::topology::PoolKind;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::Management;
 use super::troubles::{Stage, Troubles};
-use super::{Management, status};
 use crate::artifacts::Folder;
+use crate::context::RunContext;
 use crate::kubernetes::{EventLog, Kind, Kube, Mirror, Selection};
-use crate::run::Session;
 use crate::settings::{Timeouts, Wait};
 use crate::wait::Waiting;
 use crate::{Error, Result};
 
 /// The objects of one workload cluster.
-pub(crate) struct Objects {
+pub struct Objects {
     pub kube: Kube,
     pub namespace: String,
     pub name: String,
@@ -39,7 +40,7 @@ impl Objects {
     /// Starts watching, in the API versions that `documents` use.
     pub async fn watch(
         management: &Management,
-        session: &Session,
+        context: &RunContext,
         namespace: &str,
         name: &str,
         documents: &[Value],
@@ -77,7 +78,7 @@ impl Objects {
                 mirrors.push((kind.clone(), Mirror::start(&kube, kind, selection)));
             }
         }
-        let known = session.secrets.clone();
+        let known = context.secrets.clone();
         let secrets = Mirror::observed(&kube, Kind::core("Secret"), selection, move |secret| {
             let values = secret["data"]
                 .as_object()
@@ -274,7 +275,7 @@ impl Objects {
 }
 
 /// A namespace that the user chose may hold other clusters.
-pub(super) fn belongs_to(object: &Value, cluster: &str) -> bool {
+pub fn belongs_to(object: &Value, cluster: &str) -> bool {
     object
         .text("/spec/clusterName")
         .or_else(|| object.text("/metadata/labels/cluster.x-k8s.io~1cluster-name"))

@@ -45,7 +45,7 @@ impl Feature {
 
 /// The provider in a cluster. A release that is not known counts as the newest.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Provider {
+pub enum Provider {
     InTree(Option<Version>),
     OutOfTree(Option<Version>),
     /// It runs where we cannot see it, as on AKS.
@@ -163,7 +163,7 @@ const UNDERSTOOD: [(&str, &[&str]); 2] = [
 ];
 
 /// The first setting under which the load-balancer checks could give a wrong verdict.
-pub(crate) fn setting_not_understood(settings: &Value) -> Option<String> {
+pub fn setting_not_understood(settings: &Value) -> Option<String> {
     let is_unset = |value: &Value| {
         matches!(
             value.to_string().as_str(),

@@ -11,24 +11,15 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::Crashes;
 use crate::artifacts::Folder;
-use crate::collect::LogStreams;
-use crate::kubernetes::{EventLog, Kind, Kube, Mirror, Selection};
+use crate::kubernetes::{EventLog, Kind, Kube, LogStreams, Mirror, Selection, is_controller};
 use crate::{Result, ensure};
-
-/// The pods in `kube-system` whose crash fails a test, by a part of their names.
-const CONTROLLERS: [&str; 5] = [
-    "controller-manager",
-    "kube-scheduler",
-    "kube-apiserver",
-    "etcd-",
-    "cloud-node-manager",
-];
 
 /// Where the control plane, the provider and the CNI run.
 const LOGGED_NAMESPACES: [&str; 3] = ["kube-system", "calico-system", "tigera-operator"];
 
-pub(crate) struct Workload {
+pub struct Workload {
     pub kube: Kube,
     pub nodes: Mirror,
     pub services: Mirror,
@@ -46,7 +37,7 @@ struct History {
 }
 
 impl Workload {
-    pub fn connect(kube: Kube, folder: &Folder, collect_logs: bool) -> Self {
+    pub fn connect(kube: Kube, folder: &Folder, collect_logs: bool, crashes: &Crashes) -> Self {
         let history = Arc::new(Mutex::new(History {
             since: None,
             names: BTreeSet::new(),
@@ -60,7 +51,8 @@ impl Workload {
                 seen.lock().names.insert(node.name().to_owned());
             },
         );
-        let pods = Mirror::start(&kube, Kind::core("Pod"), Selection::default());
+        let observer = crashes.of_workload(&kube, &nodes);
+        let pods = Mirror::observed(&kube, Kind::core("Pod"), Selection::default(), observer);
         let log_folder = folder.clone();
         let logs = LogStreams::start(
             &kube,
@@ -186,18 +178,14 @@ impl Workload {
     }
 }
 
-pub(crate) fn is_controller(pod: &Value) -> bool {
-    CONTROLLERS.iter().any(|name| pod.name().contains(name))
-}
-
-pub(crate) fn os_of(node: &Value) -> Os {
+pub fn os_of(node: &Value) -> Os {
     Os::named(
         node.text("/metadata/labels/kubernetes.io~1os")
             .unwrap_or_default(),
     )
 }
 
-pub(crate) fn is_control_plane(node: &Value) -> bool {
+pub fn is_control_plane(node: &Value) -> bool {
     ["control-plane", "master"].iter().any(|role| {
         node.text(&format!("/metadata/labels/node-role.kubernetes.io~1{role}"))
             .is_some()

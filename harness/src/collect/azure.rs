@@ -11,13 +11,13 @@ use kubetrial_model::{ArmId, Os};
 use serde_json::Value;
 use url::Url;
 
-use super::Subject;
+use super::ClusterParts;
 use crate::artifacts::Folder;
 use crate::azure::{Arm, api_version};
 use crate::cluster::owned_tag;
 use crate::cluster::workload::{Workload, is_control_plane, os_of};
+use crate::context::RunContext;
 use crate::http::download;
-use crate::run::Session;
 use crate::settings::Wait;
 use crate::{Error, Result};
 
@@ -140,26 +140,26 @@ pub(super) async fn add_owned(
 }
 
 /// The cluster's group, and those of its Nodes, which on AKS is another.
-pub(super) fn groups(subject: &Subject<'_>) -> Vec<String> {
-    let of_nodes = joined(subject.workload)
+pub(super) fn groups(parts: &ClusterParts<'_>) -> Vec<String> {
+    let of_nodes = joined(parts.workload)
         .into_iter()
         .filter_map(|machine| Some(machine.id?.group().to_owned()));
     let mut seen = BTreeSet::new();
-    let all = subject.group.map(str::to_owned).into_iter().chain(of_nodes);
+    let all = parts.group.map(str::to_owned).into_iter().chain(of_nodes);
     all.filter(|group| seen.insert(group.to_lowercase()))
         .collect()
 }
 
 /// One entry a line, the oldest first.
-pub(super) async fn activity_log(session: &Session, group: &str, folder: &Folder) -> Result {
-    let arm = session.arm()?;
+pub(super) async fn activity_log(context: &RunContext, group: &str, folder: &Folder) -> Result {
+    let arm = context.arm()?;
     let path = format!(
         "/subscriptions/{}/providers/Microsoft.Insights/eventtypes/management/values",
         arm.subscription()
     );
     let filter = format!(
         "eventTimestamp ge '{:.0}' and eventTimestamp le '{:.0}' and resourceGroupName eq '{group}'",
-        session.started - HISTORY,
+        context.started - HISTORY,
         // Azure's clock may be ahead of ours.
         jiff::Timestamp::now() + Duration::from_secs(300)
     );
@@ -197,11 +197,11 @@ pub(super) async fn instance_view(arm: &Arm, id: &ArmId, folder: &Folder) -> Res
 
 /// `storage` is the client for blobs, which has no token and which all machines share.
 pub(super) async fn boot_log(
-    session: &Session,
+    context: &RunContext,
     id: &ArmId,
     storage: &OnceLock<reqwest::Client>,
 ) -> Result<Vec<u8>> {
-    let compute = session.arm()?.compute()?;
+    let compute = context.arm()?.compute()?;
     let (group, name, subscription) = (id.group(), id.name(), id.subscription());
     let links = match id.parent() {
         Some(scale_set) => {
@@ -222,16 +222,16 @@ pub(super) async fn boot_log(
         .ok_or_else(|| Error::new("Azure has no serial log of this machine"))?
         .parse()?;
     for (_, signature) in url.query_pairs().filter(|(name, _)| name == "sig") {
-        session.secrets.add(&signature);
+        context.secrets.add(&signature);
     }
     let client = match storage.get() {
         Some(client) => client,
         None => {
-            let client = crate::http::client(&url, &session.settings.variables)?;
+            let client = crate::http::client(&url, &context.settings.variables)?;
             storage.get_or_init(|| client)
         }
     };
-    let mut log = Vec::from(download(client, &url, session.settings.timeouts.of(Wait::Api)).await?);
+    let mut log = Vec::from(download(client, &url, context.settings.timeouts.of(Wait::Api)).await?);
     // A page blob is padded with zeros.
     log.retain(|byte| *byte != 0);
     Ok(log)

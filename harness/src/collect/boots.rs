@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use super::MACHINES_AT_ONCE;
 use super::azure::{self, Machine};
 use crate::cluster::workload::Workload;
-use crate::run::Session;
+use crate::context::RunContext;
 use crate::settings::Wait;
 use crate::{Error, Result};
 
@@ -36,7 +36,7 @@ const QUOTED_LINES: usize = 4;
 /// The machines that CAPZ makes for one cluster.
 #[derive(Clone, Copy)]
 pub(crate) struct Boots<'a> {
-    pub session: &'a Session,
+    pub context: &'a RunContext,
     pub group: &'a str,
     pub cluster: &'a str,
     /// Absent until the control plane answers.
@@ -55,7 +55,7 @@ impl Boots<'_> {
 
     /// It takes two looks in a row, since a bootstrap script may run kubeadm again.
     async fn failure(self) -> Error {
-        let timeouts = &self.session.settings.timeouts;
+        let timeouts = &self.context.settings.timeouts;
         let pause = (timeouts.of(Wait::Grace) / 2).max(timeouts.of(Wait::Poll));
         let (storage, mut suspects) = (OnceLock::new(), BTreeSet::new());
         loop {
@@ -73,14 +73,14 @@ impl Boots<'_> {
     /// A log that cannot be read says nothing, and leaves the verdict to the wait.
     async fn failed(&self, storage: &OnceLock<reqwest::Client>) -> Vec<(String, String)> {
         let mut machines = azure::joined(self.workload);
-        if let Some(arm) = &self.session.arm {
+        if let Some(arm) = &self.context.arm {
             azure::add_owned(arm, self.group, self.cluster, &mut machines)
                 .await
                 .ok();
         }
         machines.retain(|machine| machine.node.is_none());
         let read = async |machine: Machine| {
-            let log = azure::boot_log(self.session, machine.id.as_ref()?, storage).await;
+            let log = azure::boot_log(self.context, machine.id.as_ref()?, storage).await;
             let words = last_words(&String::from_utf8_lossy(&log.ok()?))?;
             Some((machine.hostname, words))
         };

@@ -9,8 +9,8 @@ use super::attempt;
 use crate::artifacts::Folder;
 use crate::azure::GroupView;
 use crate::cluster::workload::Workload;
+use crate::context::RunContext;
 use crate::kubernetes::{Kind, Occurrence};
-use crate::run::Session;
 use crate::{Error, Result};
 
 /// The format version of the files in a failure's folder.
@@ -27,13 +27,13 @@ pub(crate) struct Scene<'a> {
     pub started: Timestamp,
 }
 
-pub(crate) async fn failure(session: &Session, scene: Scene<'_>, error: &Error) -> Failure {
+pub(crate) async fn failure(context: &RunContext, scene: Scene<'_>, error: &Error) -> Failure {
     let (folder, details) = (&scene.folder, &*error.0);
     folder.write_json(
         "failure.json",
         &kubetrial_diagnosis::Failure {
             schema: SCHEMA,
-            message: session.secrets.redact_str(&details.message),
+            message: context.secrets.redact_str(&details.message),
             check: details.check.clone(),
             cluster: scene.cluster.to_owned(),
             namespace: scene.namespace.map(str::to_owned),
@@ -43,31 +43,32 @@ pub(crate) async fn failure(session: &Session, scene: Scene<'_>, error: &Error) 
         },
     );
     tokio::join!(
-        attempt(session, folder, "arm", arm(session, &scene)),
-        attempt(session, folder, "kubernetes", kubernetes(&scene))
+        attempt(context, folder, "arm", arm(context, &scene)),
+        attempt(context, folder, "kubernetes", kubernetes(&scene))
     );
 
     let (root, path, signatures) = (
         folder.root().to_owned(),
         folder.path(),
-        session.signatures.clone(),
+        context.signatures.clone(),
     );
     let findings = tokio::task::spawn_blocking(move || {
         kubetrial_diagnosis::explain_failure(&root, &path, &signatures)
     });
     Failure {
-        message: details.message.clone(),
+        message: error.to_string(),
+        causes: error.causes(),
         expected: details.expected.clone(),
         last_seen: details.last_seen.clone(),
         evidence: Some(folder.relative().to_string_lossy().into_owned()),
-        findings: attempt(session, folder, "findings", async { Ok(findings.await?) })
+        findings: attempt(context, folder, "findings", async { Ok(findings.await?) })
             .await
             .unwrap_or_default(),
     }
 }
 
-async fn arm(session: &Session, scene: &Scene<'_>) -> Result {
-    let Some((arm, group)) = session.arm.as_ref().zip(scene.group) else {
+async fn arm(context: &RunContext, scene: &Scene<'_>) -> Result {
+    let Some((arm, group)) = context.arm.as_ref().zip(scene.group) else {
         return Ok(());
     };
     let state = group.read(arm, Instant::now()).await?;

@@ -11,15 +11,11 @@ use super::azure::Machine;
 use crate::artifacts::Folder;
 use crate::azure::api_version;
 use crate::cluster::workload::Workload;
+use crate::context::RunContext;
 use crate::kubernetes::Kind;
-use crate::run::Session;
-use crate::settings::{Variables, Wait};
+use crate::settings::{Images, Wait};
 use crate::wait::Waiting;
 use crate::{Error, Result, ensure};
-
-const LINUX_IMAGE: &str = "registry.k8s.io/e2e-test-images/busybox:1.36.1-1";
-const WINDOWS_IMAGE: &str =
-    "mcr.microsoft.com/oss/kubernetes/windows-host-process-containers-base-image:v1.0.0";
 
 /// It exists while controllers are down, and pod security lets host pods run there.
 const NAMESPACE: &str = "kube-system";
@@ -55,23 +51,23 @@ fn logs_of(os: Os) -> &'static [(&'static str, &'static str)] {
 }
 
 pub(super) async fn collect(
-    session: &Session,
+    context: &RunContext,
     workload: Option<&Workload>,
     machine: &Machine,
     folder: &Folder,
 ) {
     let node = machine.node.as_deref().filter(|node| kubelet_reports(node));
     match (workload.zip(node), machine.id.as_ref().filter(|_| machine.owned)) {
-        (Some((workload, node)), _) => through_pod(session, workload, node.name(), machine.os, folder).await,
+        (Some((workload, node)), _) => through_pod(context, workload, node.name(), machine.os, folder).await,
         // Azure runs one command at a time on a machine. After one that fails, the rest would too.
         (None, Some(id)) => {
             for (name, command) in logs_of(machine.os) {
                 let save = async {
-                    let output = run_command(session, id, machine.os, command).await?;
+                    let output = run_command(context, id, machine.os, command).await?;
                     folder.write(&format!("{name}.log"), format!("{TRUNCATED}\n{output}\n"));
                     Ok(())
                 };
-                if attempt(session, folder, name, save).await.is_none() {
+                if attempt(context, folder, name, save).await.is_none() {
                     break;
                 }
             }
@@ -90,21 +86,27 @@ fn kubelet_reports(node: &Value) -> bool {
         .any(|condition| condition.is("/type", "Ready") && !condition.is("/status", "Unknown"))
 }
 
-async fn through_pod(session: &Session, workload: &Workload, node: &str, os: Os, folder: &Folder) {
-    let pod = host_pod(node, os, &session.settings.variables);
+async fn through_pod(
+    context: &RunContext,
+    workload: &Workload,
+    node: &str,
+    os: Os,
+    folder: &Folder,
+) {
+    let pod = host_pod(node, os, &context.settings.options.images);
     let (kube, path) = (
         &workload.kube,
         Kind::core("Pod").path(NAMESPACE, pod.name()),
     );
-    if attempt(session, folder, "host-logs", kube.create(&pod))
+    if attempt(context, folder, "host-logs", kube.create(&pod))
         .await
         .is_some()
     {
         let (pod, path) = (&pod, &path);
         let saving = logs_of(os).iter().map(|(name, _)| {
-            attempt(session, folder, name, async move {
+            attempt(context, folder, name, async move {
                 let what = format!("the pod that reads the logs of {node}");
-                let status = Waiting::new(&session.settings.timeouts, Wait::Job, what)
+                let status = Waiting::new(&context.settings.timeouts, Wait::Job, what)
                     .watching(&workload.pods)
                     .until_seen(|| {
                         exit_status(workload.pods.get(NAMESPACE, pod.name()).as_deref(), name)
@@ -119,11 +121,11 @@ async fn through_pod(session: &Session, workload: &Workload, node: &str, os: Os,
         join_all(saving).await;
     }
     // A stopped run that is out of time for evidence still spares this a second.
-    let removal = tokio::time::timeout(session.settings.timeouts.of(Wait::Api), kube.delete(&path));
+    let removal = tokio::time::timeout(context.settings.timeouts.of(Wait::Api), kube.delete(&path));
     let left = tokio::select! {
         outcome = removal => !matches!(outcome, Ok(Ok(()))),
         () = async {
-            session.stop.out_of_time_for_evidence().await;
+            context.stop.out_of_time_for_evidence().await;
             tokio::time::sleep(std::time::Duration::from_secs(1)).await;
         } => true,
     };
@@ -150,16 +152,16 @@ fn exit_status(pod: Option<&Value>, container: &str) -> Result<i64> {
     }
 }
 
-fn host_pod(node: &str, os: Os, variables: &Variables) -> Value {
+fn host_pod(node: &str, os: Os, images: &Images) -> Value {
     let container = |(name, command): &(&str, &str)| match os {
         Os::Windows => json!({
             "name": name,
-            "image": variables.get("KUBETRIAL_WINDOWS_HOST_IMAGE").unwrap_or(WINDOWS_IMAGE),
+            "image": images.windows_host,
             "command": ["powershell", "-Command", command],
         }),
         Os::Linux => json!({
             "name": name,
-            "image": variables.get("KUBETRIAL_HOST_IMAGE").unwrap_or(LINUX_IMAGE),
+            "image": images.host,
             "command": Vec::from_iter(["chroot", "/host"].into_iter().chain(command.split(' '))),
             "securityContext": {"privileged": true, "runAsUser": 0},
             "volumeMounts": [{"name": "host", "mountPath": "/host", "readOnly": true}],
@@ -185,8 +187,8 @@ fn host_pod(node: &str, os: Os, variables: &Variables) -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": NAMESPACE, "labels": labels}, "spec": spec})
 }
 
-async fn run_command(session: &Session, id: &ArmId, os: Os, command: &str) -> Result<String> {
-    let arm = session.arm()?;
+async fn run_command(context: &RunContext, id: &ArmId, os: Os, command: &str) -> Result<String> {
+    let arm = context.arm()?;
     let shell = if os == Os::Windows {
         "RunPowerShellScript"
     } else {

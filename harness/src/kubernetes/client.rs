@@ -23,7 +23,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(75);
 
 /// A kind of object, and where its server keeps it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Kind {
+pub struct Kind {
     pub api_version: String,
     pub name: String,
     pub plural: String,
@@ -84,7 +84,7 @@ fn group_path(api_version: &str) -> String {
 
 /// A cluster's API. Objects are addressed by [`Kind::path`].
 #[derive(Clone)]
-pub(crate) struct Kube {
+pub struct Kube {
     pub(super) client: kube::Client,
     patience: Duration,
     kinds: Arc<Mutex<HashMap<String, Vec<Kind>>>>,
@@ -410,7 +410,7 @@ impl Kube {
 }
 
 /// Whether the server's `answer` says that an object has a field or a value that its schema forbids.
-pub(crate) fn breaks_schema(answer: &str) -> bool {
+pub fn breaks_schema(answer: &str) -> bool {
     let signs = [
         "failed to create typed patch object",
         "strict decoding error",

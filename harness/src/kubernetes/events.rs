@@ -23,7 +23,7 @@ const SUCCESSES: [&str; 3] = [
 
 /// One time that something happened. Kubernetes folds repeats into one Event; these are unfolded.
 #[derive(Clone, Debug)]
-pub(crate) struct Occurrence {
+pub struct Occurrence {
     /// When the harness learned of it, which no clock skew can distort.
     pub seen: Instant,
     pub time: Timestamp,
@@ -99,7 +99,7 @@ impl Occurrence {
 
 /// The events of a cluster or a namespace, by the namespace of their objects.
 #[derive(Clone)]
-pub(crate) struct EventLog {
+pub struct EventLog {
     pub mirror: Mirror,
     occurrences: Arc<Mutex<HashMap<String, Vec<Occurrence>>>>,
 }

@@ -21,7 +21,7 @@ use crate::{Error, Result};
 
 /// Which objects of a kind to mirror. Empty fields select all.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Selection<'a> {
+pub struct Selection<'a> {
     pub namespace: &'a str,
     pub labels: &'a str,
 }
@@ -29,7 +29,7 @@ pub(crate) struct Selection<'a> {
 type Key = (String, String);
 
 #[derive(Default)]
-pub(crate) struct Contents {
+pub struct Contents {
     objects: BTreeMap<Key, Arc<Value>>,
     listed: bool,
     /// Why the copy may be out of date.
@@ -38,7 +38,7 @@ pub(crate) struct Contents {
 
 /// The watch ends when the last clone is dropped.
 #[derive(Clone)]
-pub(crate) struct Mirror {
+pub struct Mirror {
     contents: watch::Receiver<Contents>,
     _watch: Arc<AbortOnDropHandle<()>>,
 }
@@ -109,6 +109,16 @@ impl Mirror {
             .map(|(_, object)| object.clone())
             .collect()
     }
+}
+
+/// Never resolves without a watch, or once that has ended.
+pub async fn changed(watch: Option<&mut watch::Receiver<Contents>>) {
+    if let Some(watch) = watch
+        && watch.changed().await.is_ok()
+    {
+        return;
+    }
+    std::future::pending().await
 }
 
 async fn follow(

@@ -6,48 +6,59 @@ use jiff::Timestamp;
 use kubetrial_report::{Event, Failure};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Session;
 use super::plan::Test;
 use crate::cluster::Cluster;
 use crate::collect::{self, Scene};
-use crate::error::Kind;
+use crate::context::RunContext;
+use crate::error::ErrorKind;
 use crate::settings::Wait;
 use crate::{Error, Result, Trial};
 
-pub(crate) enum Outcome {
+pub enum Outcome {
     Passed,
     Skipped(String),
+    /// The checks cannot judge it.
+    Blocked(String),
     Interrupted(String),
     Failed(Failure),
 }
 
 /// How much time a spec's cleanup gets.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Cleanup {
+pub enum Cleanup {
     Thorough,
     /// For a cluster that is cheaper to replace than to wait for.
     BriefAfterFailure,
 }
 
-pub(crate) async fn attempt(
-    session: &Arc<Session>,
+pub async fn attempt(
+    context: &Arc<RunContext>,
     cluster: &Arc<Cluster>,
     test: &Test,
     cleanup: Cleanup,
 ) -> Outcome {
     let (trial, started) = (
-        Trial::new(session, cluster, &test.name, &test.spec.name),
+        Trial::new(
+            context,
+            cluster,
+            &test.name,
+            &test.spec.name,
+            test.spec.disrupts(),
+        ),
         Timestamp::now(),
     );
-    session.bus.emit(Event::AttemptStarted {
+    context.bus.emit(Event::AttemptStarted {
         test: test.name.clone(),
         cluster: cluster.name.clone(),
         namespace: trial.namespace().to_owned(),
     });
     let judge = async |result: Result| match result {
         Ok(()) => Outcome::Passed,
-        Err(error) if error.kind() == Kind::Skipped => Outcome::Skipped(error.to_string()),
-        Err(error) if error.kind() == Kind::Interrupted => Outcome::Interrupted(error.to_string()),
+        Err(error) if error.kind() == ErrorKind::Skipped => Outcome::Skipped(error.to_string()),
+        Err(error) if error.kind() == ErrorKind::Blocked => Outcome::Blocked(error.to_string()),
+        Err(error) if error.kind() == ErrorKind::Interrupted => {
+            Outcome::Interrupted(error.to_string())
+        }
         Err(error) => {
             let folder = cluster.folder.join("failures").join(&format!(
                 "{}-{}",
@@ -63,39 +74,39 @@ pub(crate) async fn attempt(
                 namespace: Some(trial.namespace()),
                 started,
             };
-            Outcome::Failed(collect::failure(session, scene, &error).await)
+            Outcome::Failed(collect::failure(context, scene, &error).await)
         }
     };
 
-    let deaths = trial.deaths();
+    let mark = trial.crash_mark();
     let body = async {
         // In a task of its own, a panic fails this test alone.
         let (body, own) = (test.spec.body.clone(), trial.clone());
         tokio::select! {
             joined = AbortOnDropHandle::new(tokio::spawn(async move { body(own).await })) => joined.unwrap_or_else(|cause| Err(panicked(cause))),
-            crash = trial.crash_since(&deaths) => Err(crash),
+            crash = trial.crash_since(mark) => Err(crash),
         }
     };
-    let mut outcome = judge(session.stop.unless_stopped(body).await).await;
+    let mut outcome = judge(context.stop.unless_stopped(body).await).await;
 
     let is_brief = cleanup == Cleanup::BriefAfterFailure
         && matches!(outcome, Outcome::Failed(_))
         && !cluster.outlives_its_services;
     let cleanup = tokio::select! {
         cleanup = trial.clean_up() => cleanup,
-        () = tokio::time::sleep(session.settings.timeouts.of(Wait::Quiet)), if is_brief => {
+        () = tokio::time::sleep(context.settings.timeouts.of(Wait::Quiet)), if is_brief => {
             cluster.spoiled_by.get_or_init(|| test.name.clone());
             Ok(())
         }
         // Deleting the whole cluster cannot wait for this, and makes up for it.
-        () = session.stop.out_of_time_for_test_cleanup(), if !cluster.outlives_its_services || session.stop.target_is_lost() => {
-            Err(Error::of(Kind::Interrupted, session.stop.reason().unwrap_or_default()))
+        () = context.stop.out_of_time_for_test_cleanup(), if !cluster.outlives_its_services || context.stop.target_is_lost() => {
+            Err(Error::of(ErrorKind::Interrupted, context.stop.reason().unwrap_or_default()))
         }
     };
     if cleanup.is_err() {
         cluster.spoiled_by.get_or_init(|| test.name.clone());
     }
-    let crash = futures::FutureExt::now_or_never(trial.crash_since(&deaths));
+    let crash = futures::FutureExt::now_or_never(trial.crash_since(mark));
     match (&mut outcome, crash.map_or(cleanup, Err)) {
         (_, Ok(())) | (Outcome::Interrupted(_), _) => {}
         (Outcome::Failed(failure), Err(error)) => {
@@ -105,14 +116,16 @@ pub(crate) async fn attempt(
                 failure.message += &format!("\n\nThe cleanup failed too: {error}");
             }
         }
-        (Outcome::Passed | Outcome::Skipped(_), Err(error)) => outcome = judge(Err(error)).await,
+        (Outcome::Passed | Outcome::Skipped(_) | Outcome::Blocked(_), Err(error)) => {
+            outcome = judge(Err(error)).await
+        }
     }
     let failure = if let Outcome::Failed(failure) = &outcome {
         Some(failure.clone())
     } else {
         None
     };
-    session.bus.emit(Event::AttemptEnded {
+    context.bus.emit(Event::AttemptEnded {
         test: test.name.clone(),
         failure,
         arm_reads: trial.arm_reads(),

@@ -125,7 +125,7 @@ pub(super) fn flavors(
     Ok(flavors)
 }
 
-pub(crate) fn with_placeholders(mut variables: Variables) -> Variables {
+pub fn with_placeholders(mut variables: Variables) -> Variables {
     for (name, value) in PLACEHOLDERS {
         variables.default_to(name, value);
     }

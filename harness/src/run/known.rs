@@ -1,5 +1,7 @@
 //! Failures that a provider release is known to have on a shape of cluster.
 
+use std::path::Path;
+
 use kubetrial_model::text::{self, InputError};
 use kubetrial_model::topology::Topology;
 use kubetrial_model::version::{Version, VersionReq};
@@ -9,14 +11,13 @@ use wildmatch::WildMatch;
 
 use crate::Need;
 use crate::cluster::Provider;
-use crate::settings::Variables;
 use crate::settings::config_file::FormatVersion;
 
 const BUILT_IN: &str = include_str!("../../data/known-failures.yaml");
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct KnownFailures {
+pub struct KnownFailures {
     #[serde(rename = "version")]
     _version: FormatVersion,
     failures: Vec<KnownFailure>,
@@ -25,7 +26,7 @@ pub(crate) struct KnownFailures {
 /// `harness/data/known-failures.yaml` describes the fields.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub(crate) struct KnownFailure {
+pub struct KnownFailure {
     pub id: String,
     pub summary: String,
     pub error: String,
@@ -52,12 +53,13 @@ enum Shape {
 
 impl KnownFailures {
     /// The user's file, if there is one, ahead of the built-in list.
-    pub fn read(variables: &Variables) -> Result<Self, InputError> {
+    pub fn read(file: Option<&Path>) -> Result<Self, InputError> {
         let mut known: Self = yaml::parse("known-failures.yaml", BUILT_IN)?;
-        if let Some(file) = variables.get("KUBETRIAL_KNOWN_FAILURES") {
-            known
-                .failures
-                .splice(..0, yaml::parse::<Self>(file, &text::read(file)?)?.failures);
+        if let Some(file) = file {
+            known.failures.splice(
+                ..0,
+                yaml::parse::<Self>(&file.display().to_string(), &text::read(file)?)?.failures,
+            );
         }
         Ok(known)
     }

@@ -1,98 +1,103 @@
 //! A run: planned, scheduled, reported.
 
-pub(crate) mod attempt;
-mod bus;
-mod console;
+pub mod attempt;
 mod flavors;
-pub(crate) mod known;
-pub(crate) mod names;
-mod options;
-pub(crate) mod plan;
-pub(crate) mod record;
+pub mod known;
+mod limits;
+pub mod plan;
 mod schedule;
-mod session;
-mod stop;
+
+use std::sync::Arc;
 
 use futures::future::join_all;
-use kubetrial_report::{Event, Results};
+use kubetrial_report::PlannedTest;
 use tokio::sync::Semaphore;
 
-pub(crate) use flavors::with_placeholders;
-pub(crate) use options::Options;
+pub use flavors::with_placeholders;
 pub use plan::Plan;
 use schedule::Scheduler;
-pub(crate) use session::Session;
-pub use stop::Stop;
 
-use crate::cluster::Holding;
-use crate::error::{Kind, UsageError};
+use crate::azure::Arm;
+use crate::context::{Opening, RunContext, Stop};
+use crate::error::UsageError;
+use crate::provision::{HeldCluster, Provisioner};
 use crate::secrets::Secrets;
 
 impl Plan {
-    /// Runs the tests, printing their `verdicts` or only progress. An error means that nothing was created.
-    pub async fn run(
-        self,
+    /// Starts the run, whose console prints its `verdicts` or only progress. An error means that nothing was created.
+    pub fn open(
+        &self,
         secrets: Secrets,
         stop: Stop,
         verdicts: bool,
-    ) -> Result<Results, UsageError> {
-        let Options {
-            retries, threads, ..
-        } = Options::of(&self)?;
-        let session = Session::open(&self, secrets, stop, verdicts).await?;
+    ) -> Result<RunContext, UsageError> {
+        let (settings, provisions) = (self.settings.clone(), self.provisions());
+        let has_clusters = !self.batches.is_empty();
+        let has_credentials = settings.variables.get("AZURE_SUBSCRIPTION_ID").is_some();
+        let arm = (provisions || has_clusters && has_credentials)
+            .then(|| Arm::new(&settings.variables, &settings.timeouts, &secrets))
+            .transpose()?;
+        let tests = self.batches.iter().flat_map(|batch| {
+            batch.tests.iter().map(|test| PlannedTest {
+                name: test.name.clone(),
+                rerun: self.rerun_command(batch, test),
+            })
+        });
+        let opening = Opening {
+            signatures: self.signatures.clone(),
+            timeout: self.timeout(),
+            tests: tests.collect(),
+            filtered_out: self.filtered_out,
+            libtest: &self.args.libtest,
+            settings,
+            arm,
+            provisions,
+            verdicts,
+        };
+        let context = RunContext::open(opening, secrets, stop)?;
+        if context.arm.is_none() && has_clusters {
+            let notice = "AZURE_SUBSCRIPTION_ID is not set, so the checks in ARM are skipped";
+            context.bus.notice(notice);
+        }
+        Ok(context)
+    }
+
+    /// Runs the tests.
+    pub async fn run(&self, provisioner: &Arc<Provisioner>) {
+        let threads = self.threads().unwrap_or(usize::MAX);
         let scheduler = Scheduler {
-            session: session.clone(),
+            context: provisioner.context.clone(),
+            provisioner: provisioner.clone(),
             known: self.known.clone(),
             strict: self.args.strict,
-            retries,
+            retries: self.retries(),
             clusters: Semaphore::new(self.settings.max_clusters),
-            tests: Semaphore::new(threads.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS)),
+            tests: Semaphore::new(threads.min(Semaphore::MAX_PERMITS)),
         };
-        let provisions = self.batches.iter().any(|batch| batch.topology.is_some());
-        match if provisions {
-            session.connect().await
-        } else {
-            Ok(())
-        } {
+        match provisioner.report_readiness() {
             Ok(()) => drop(join_all(self.batches.iter().map(|batch| scheduler.run(batch))).await),
-            Err(error) => {
-                if error.kind() != Kind::Interrupted {
-                    session.bus.emit(Event::RunFailed {
-                        message: error.to_string(),
-                    });
-                }
-                self.batches
-                    .iter()
-                    .for_each(|batch| scheduler.block(&batch.tests, &error.to_string(), &[]));
-            }
+            Err(error) => (self.batches.iter())
+                .for_each(|batch| scheduler.block(&batch.tests, &error.to_string(), &[])),
         }
-        Ok(session.close().await)
     }
 
     /// Provisions the clusters and leaves them standing. Returns each one's flavor and kubeconfig,
     /// or nothing if one did not come up.
     pub async fn provision(
-        self,
-        secrets: Secrets,
-        stop: Stop,
+        &self,
+        provisioner: &Arc<Provisioner>,
     ) -> Result<Option<Vec<(String, String)>>, UsageError> {
-        if self.batches.is_empty() {
-            return Ok(Some(Vec::new()));
-        }
-        let session = Session::open(&self, secrets, stop, false).await?;
-        if let Err(error) = session.connect().await {
-            session.close().await;
-            return Err(UsageError::new(error));
-        }
+        provisioner.readiness().map_err(UsageError::new)?;
         let provisioning = self.batches.iter().map(async |batch| {
-            let cluster = Holding::provision(&session, &batch.flavor).await.1.ok()?;
+            let cluster = HeldCluster::provision(provisioner, &batch.flavor)
+                .await
+                .1
+                .ok()?;
             Some((
                 batch.flavor.name.clone(),
                 cluster.objects.as_ref()?.kubeconfig()?,
             ))
         });
-        let clusters = join_all(provisioning).await;
-        session.close().await;
-        Ok(clusters.into_iter().collect())
+        Ok(join_all(provisioning).await.into_iter().collect())
     }
 }

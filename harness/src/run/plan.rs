@@ -9,29 +9,29 @@ use libtest_mimic::Trial as Listed;
 
 use super::flavors::{flavors, topology_of};
 use super::known::KnownFailures;
-use super::names::Names;
 use crate::cluster::defaults;
-use crate::cluster::flavor::Flavor;
+use crate::cluster::flavor::{Flavor, Source};
+use crate::cluster::names::Names;
 use crate::error::UsageError;
 use crate::settings::{Settings, TestArgs, Variables};
 use crate::{Need, Spec, Suite};
 
 /// What a run will do.
 pub struct Plan {
-    pub(crate) settings: Settings,
-    pub(crate) args: TestArgs,
-    pub(crate) batches: Vec<Batch>,
-    pub(crate) given_names: Option<Names>,
-    pub(crate) known: KnownFailures,
-    pub(crate) signatures: Arc<Signatures>,
-    pub(crate) filtered_out: usize,
+    pub settings: Settings,
+    pub args: TestArgs,
+    pub batches: Vec<Batch>,
+    pub given_names: Option<Names>,
+    pub known: KnownFailures,
+    pub signatures: Arc<Signatures>,
+    pub filtered_out: usize,
     /// Whether the filters chose any test, before sharding.
     selects_any: bool,
 }
 
 /// The tests of one flavor.
 #[derive(Clone)]
-pub(crate) struct Batch {
+pub struct Batch {
     pub flavor: Flavor,
     /// Unknown until the cluster is up, where no template shows it.
     pub topology: Option<Topology>,
@@ -39,15 +39,20 @@ pub(crate) struct Batch {
 }
 
 #[derive(Clone)]
-pub(crate) struct Test {
+pub struct Test {
     pub name: String,
     pub spec: Spec,
     pub failed_attempts: u32,
 }
 
 impl Plan {
-    /// Plans a run of `suite`.
-    pub fn new(mut settings: Settings, args: TestArgs, suite: &Suite) -> Result<Self, UsageError> {
+    /// Plans a run of `suite`, or on its flavors of the specs that `args` gives as files, which are `given`.
+    pub fn new(
+        mut settings: Settings,
+        args: TestArgs,
+        suite: &Suite,
+        given: &[Spec],
+    ) -> Result<Self, UsageError> {
         if settings.clusters.kubeconfig.is_none() {
             defaults::for_run(&mut settings.variables)?;
         }
@@ -56,7 +61,7 @@ impl Plan {
             return Err(UsageError::new("--test-threads must be at least 1"));
         }
         // On a subscription, what is not asked for costs money.
-        let frugal = !settings.variables.flag("KUBETRIAL_RUN_EVERYTHING")?;
+        let frugal = !settings.options.run_everything;
         let filter = libtest.filter.as_deref();
         let names_flavor = suite
             .flavors
@@ -66,14 +71,10 @@ impl Plan {
             pattern(&settings.variables, "GINKGO_FOCUS")?,
             pattern(&settings.variables, "GINKGO_SKIP")?,
         );
-        let mut specs = Vec::new();
-        for file in &args.specs {
-            specs.extend(crate::scenario::read(file)?);
-        }
-        let specs = if args.specs.is_empty() {
+        let specs = if given.is_empty() {
             &suite.specs
         } else {
-            &specs
+            given
         };
         check_names(specs)?;
         let only_basic = frugal
@@ -173,12 +174,13 @@ impl Plan {
 
     fn of(batches: Vec<Batch>, settings: Settings, args: TestArgs) -> Result<Self, UsageError> {
         let mut signatures = Signatures::built_in();
-        if let Some(file) = settings.variables.path("KUBETRIAL_SIGNATURES") {
-            signatures.extend_from(&file)?;
+        if let Some(file) = &settings.options.signatures {
+            signatures.extend_from(file)?;
         }
+        let flavors: Vec<&Flavor> = batches.iter().map(|batch| &batch.flavor).collect();
         Ok(Self {
-            given_names: Names::given(&settings.variables, &batches)?,
-            known: KnownFailures::read(&settings.variables)?,
+            given_names: Names::given(&settings.variables, &flavors)?,
+            known: KnownFailures::read(settings.options.known_failures.as_deref())?,
             signatures: Arc::new(signatures),
             settings,
             args,
@@ -191,6 +193,12 @@ impl Plan {
     /// The settings, to which the target's endpoints can still be added.
     pub fn settings_mut(&mut self) -> &mut Settings {
         &mut self.settings
+    }
+
+    /// Whether it creates any cluster.
+    pub fn provisions(&self) -> bool {
+        let mut sources = self.batches.iter().map(|batch| &batch.flavor.source);
+        sources.any(|source| matches!(source, Source::Template(_)))
     }
 
     /// The names of its tests.
@@ -222,12 +230,12 @@ impl Plan {
     }
 
     /// The command that runs one test of `batch` alone.
-    pub(crate) fn rerun_command(&self, batch: &Batch, test: &Test) -> String {
+    pub fn rerun_command(&self, batch: &Batch, test: &Test) -> String {
         self.rerun_command_with(batch, test, &self.args.specs)
     }
 
     /// The same for a test from one of the files `specs`.
-    pub(crate) fn rerun_command_with(
+    pub fn rerun_command_with(
         &self,
         batch: &Batch,
         test: &Test,

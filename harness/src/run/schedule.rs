@@ -10,20 +10,22 @@ use kubetrial_diagnosis::Finding;
 use kubetrial_report::{Event, Status};
 use tokio::sync::Semaphore;
 
-use super::Session;
 use super::attempt::{Cleanup, Outcome, attempt};
 use super::known::{KnownFailure, KnownFailures};
 use super::plan::{Batch, Test};
 use crate::Need;
+use crate::cluster::Cluster;
 use crate::cluster::flavor::Flavor;
-use crate::cluster::{Cluster, Holding};
+use crate::context::RunContext;
+use crate::provision::{HeldCluster, Provisioner};
 
 /// The provider works on one Service at a time, so more tests on a cluster would only queue there.
 const TESTS_PER_CLUSTER: usize = 3;
 
 /// What all flavors of a run share.
 pub(super) struct Scheduler {
-    pub session: Arc<Session>,
+    pub context: Arc<RunContext>,
+    pub provisioner: Arc<Provisioner>,
     pub known: KnownFailures,
     pub strict: bool,
     pub retries: u32,
@@ -58,7 +60,7 @@ impl Scheduler {
             }
         }
         let replacements_left = AtomicU32::new(if batch.topology.is_some() {
-            self.session.settings.max_replacements
+            self.context.settings.max_replacements
         } else {
             0
         });
@@ -75,7 +77,7 @@ impl Scheduler {
         if batch.topology.is_none() {
             return Some("needs the management cluster that made this cluster");
         }
-        let is_stand_in = self.session.management().ok()?.is_stand_in().await;
+        let is_stand_in = self.provisioner.management().ok()?.is_stand_in().await;
         is_stand_in.then_some(
             "needs the real Cluster API and CAPZ; the lab has them with --controllers real",
         )
@@ -88,7 +90,7 @@ impl Scheduler {
         message: Option<String>,
         findings: Vec<Finding>,
     ) {
-        self.session.bus.emit(Event::TestEnded {
+        self.context.bus.emit(Event::TestEnded {
             test: test.name.clone(),
             status,
             message,
@@ -98,7 +100,7 @@ impl Scheduler {
 
     /// Tests that have failed before keep that verdict, where the retry cannot be had.
     pub fn block(&self, tests: &[Test], reason: &str, findings: &[Finding]) {
-        let results = self.session.bus.results();
+        let results = self.context.bus.results();
         for test in tests {
             match results.test(&test.name).and_then(|result| {
                 result
@@ -128,22 +130,22 @@ impl Lane<'_> {
     /// Provisions a cluster for `tests`, and further ones for those that it cannot take.
     fn run(&self, mut tests: Vec<Test>) -> BoxFuture<'_, ()> {
         async move {
-            let (scheduler, session) = (self.scheduler, &self.scheduler.session);
+            let (scheduler, context) = (self.scheduler, &self.scheduler.context);
             let permit = scheduler.clusters.acquire().await;
-            if let Some(reason) = session.stop.reason() {
+            if let Some(reason) = context.stop.reason() {
                 return scheduler.block(&tests, reason, &[]);
             }
-            let (holding, cluster) = match Holding::provision(session, self.flavor).await {
-                (holding, Ok(cluster)) => (holding, cluster),
-                (holding, Err(failure)) => {
+            let (held, cluster) = match HeldCluster::provision(&scheduler.provisioner, self.flavor).await {
+                (held, Ok(cluster)) => (held, cluster),
+                (held, Err(failure)) => {
                     scheduler.block(&tests, &format!("its cluster did not come up: {}", failure.message), &failure.findings);
-                    return holding.release(false).await;
+                    return held.release(false).await;
                 }
             };
             let known = scheduler.known.of(&cluster.provider, &cluster.topology.lock());
             tests.retain(|test| {
-                let reason = cluster.reason_to_skip(&test.spec, session.settings.clusters.allow_disruption).or_else(|| {
-                    let spares = cluster.borrowed && !session.settings.clusters.allow_disruption && known.spoils(&test.spec.name);
+                let reason = test.spec.reason_to_skip(&cluster, context.settings.clusters.allow_disruption).or_else(|| {
+                    let spares = cluster.borrowed && !context.settings.clusters.allow_disruption && known.spoils(&test.spec.name);
                     spares.then(|| "it is known to spoil a cluster with this provider; allow that with --allow-disruption".into())
                 });
                 reason.map(|reason| scheduler.end(test, Status::Skipped, Some(reason), Vec::new())).is_none()
@@ -157,9 +159,9 @@ impl Lane<'_> {
                 let unfinished = sitting.run(tests).await;
                 let (spoiler, any_failed) = (sitting.cluster.spoiled_by.get().cloned(), sitting.any_failed.load(Ordering::Relaxed));
                 drop(sitting);
-                holding.release(any_failed).await;
+                held.release(any_failed).await;
                 drop(permit);
-                match session.stop.reason() {
+                match context.stop.reason() {
                     _ if unfinished.is_empty() => {}
                     Some(reason) => scheduler.block(&unfinished, reason, &[]),
                     None if self.take_replacement() => self.run(unfinished).await,
@@ -220,15 +222,15 @@ impl Sitting<'_> {
     }
 
     async fn run_one(&self, mut test: Test) -> Option<Test> {
-        let (scheduler, session) = (self.scheduler, &self.scheduler.session);
+        let (scheduler, context) = (self.scheduler, &self.scheduler.context);
         let _turn = scheduler.tests.acquire().await;
         let expected = self
             .known
             .expected_of(&test.spec.name)
             .filter(|_| !scheduler.strict);
-        while self.cluster.spoiled_by.get().is_none() && session.stop.reason().is_none() {
+        while self.cluster.spoiled_by.get().is_none() && context.stop.reason().is_none() {
             // A task of its own lets tests use more than one core.
-            let (shared, cluster, own) = (session.clone(), self.cluster.clone(), test.clone());
+            let (shared, cluster, own) = (context.clone(), self.cluster.clone(), test.clone());
             let attempting =
                 async move { attempt(&shared, &cluster, &own, Cleanup::Thorough).await };
             let outcome = tokio::spawn(attempting).await;
@@ -262,7 +264,9 @@ fn verdict(
     let plain = |status, message: String| (status, Some(message), Vec::new());
     match (outcome, expected) {
         (Outcome::Skipped(reason), _) => plain(Status::Skipped, reason),
-        (Outcome::Interrupted(reason), _) => plain(Status::Blocked, reason),
+        (Outcome::Blocked(reason) | Outcome::Interrupted(reason), _) => {
+            plain(Status::Blocked, reason)
+        }
         (Outcome::Passed, Some(known)) => plain(
             Status::Failed,
             format!(

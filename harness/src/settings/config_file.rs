@@ -22,7 +22,7 @@ const GENERAL_SCOPES: [&str; 4] = [
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub(crate) struct ConfigFile {
+pub struct ConfigFile {
     version: Option<FormatVersion>,
     pub management_cluster_name: Option<String>,
     #[serde(deserialize_with = "or_empty")]
@@ -51,7 +51,7 @@ fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
 /// The `version` of a file of which only format 1 exists.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct FormatVersion;
+pub struct FormatVersion;
 
 impl TryFrom<String> for FormatVersion {
     type Error = String;
@@ -69,7 +69,7 @@ impl TryFrom<String> for FormatVersion {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(crate) struct Image {
+pub struct Image {
     pub name: Option<String>,
     #[serde(default)]
     pub load_behavior: LoadBehavior,
@@ -77,7 +77,7 @@ pub(crate) struct Image {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum LoadBehavior {
+pub enum LoadBehavior {
     #[default]
     MustLoad,
     TryLoad,
@@ -85,7 +85,7 @@ pub(crate) enum LoadBehavior {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Provider {
+pub struct Provider {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: String,
@@ -97,7 +97,7 @@ pub(crate) struct Provider {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct ProviderVersion {
+pub struct ProviderVersion {
     pub name: String,
     pub value: Option<String>,
     #[serde(rename = "type")]
@@ -111,7 +111,7 @@ pub(crate) struct ProviderVersion {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Replacement {
+pub struct Replacement {
     pub old: String,
     #[serde(default)]
     pub new: String,
@@ -119,7 +119,7 @@ pub(crate) struct Replacement {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(crate) struct ProviderFile {
+pub struct ProviderFile {
     pub source_path: PathBuf,
     pub target_name: Option<String>,
 }
@@ -272,7 +272,7 @@ impl ConfigFile {
 }
 
 /// `cluster-template-NAME.yaml` is the flavor `NAME`, and `cluster-template.yaml` is `default`.
-pub(crate) fn flavor_of(file_name: &str) -> Option<&str> {
+pub fn flavor_of(file_name: &str) -> Option<&str> {
     match file_name
         .strip_prefix("cluster-template")?
         .rsplit_once('.')?

@@ -1,7 +1,9 @@
 //! Settings come from flags, then the environment, then the config file, then the target's defaults.
 
 mod args;
-pub(crate) mod config_file;
+pub mod config_file;
+mod names;
+mod options;
 mod timeouts;
 mod variables;
 
@@ -10,10 +12,11 @@ use std::time::Duration;
 
 pub use args::{ClusterArgs, Shard, TestArgs};
 use config_file::ConfigFile;
+pub use options::{Images, Options};
 pub use timeouts::parse_duration;
-pub(crate) use timeouts::{Timeouts, Wait, spelled};
+pub use timeouts::{Timeouts, Wait, spelled};
 pub use variables::Variables;
-pub(crate) use variables::parse_switch;
+pub use variables::parse_switch;
 
 use crate::error::UsageError;
 
@@ -35,19 +38,21 @@ pub struct Target {
 /// The settings of a run.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    pub(crate) target: Target,
-    pub(crate) clusters: ClusterArgs,
-    pub(crate) config: ConfigFile,
-    pub(crate) variables: Variables,
-    pub(crate) timeouts: Timeouts,
-    pub(crate) artifacts: Option<PathBuf>,
-    pub(crate) keep: bool,
-    pub(crate) skip_log_collection: bool,
-    pub(crate) max_clusters: usize,
+    pub target: Target,
+    pub clusters: ClusterArgs,
+    pub config: ConfigFile,
+    /// For templates, Azure's credentials, and the programs that a run starts.
+    pub variables: Variables,
+    pub options: Options,
+    pub timeouts: Timeouts,
+    pub artifacts: Option<PathBuf>,
+    pub keep: bool,
+    pub skip_log_collection: bool,
+    pub max_clusters: usize,
     /// How many fresh clusters a flavor may get, after its first is spoiled.
-    pub(crate) max_replacements: u32,
+    pub max_replacements: u32,
     /// How long after its creation a cluster may be swept.
-    pub(crate) lifetime: Duration,
+    pub lifetime: Duration,
 }
 
 impl Settings {
@@ -84,6 +89,7 @@ impl Settings {
         }
         Ok(Self {
             timeouts: Timeouts::read(&variables)?,
+            options: Options::read(&variables)?,
             artifacts: clusters
                 .artifacts
                 .clone()
@@ -113,12 +119,14 @@ impl Settings {
     }
 
     /// Lays over the settings what became known only once the target was running, such as its endpoints.
-    pub fn override_with(&mut self, variables: &Variables) {
+    pub fn override_with(&mut self, variables: &Variables) -> Result<(), UsageError> {
         self.variables = std::mem::take(&mut self.variables).under(variables);
+        self.options = Options::read(&self.variables)?;
+        Ok(())
     }
 
     /// The timeouts of one spec.
-    pub(crate) fn timeouts_of(&self, spec: &str) -> Timeouts {
+    pub fn timeouts_of(&self, spec: &str) -> Timeouts {
         self.timeouts.with(self.config.intervals_of(spec))
     }
 }

@@ -16,7 +16,7 @@ const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// A named timeout. `docs/settings.md` says what each covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Wait {
+pub enum Wait {
     Controllers,
     Cluster,
     ControlPlane,
@@ -72,6 +72,10 @@ impl Wait {
         self.row().0
     }
 
+    pub fn all() -> impl Iterator<Item = Self> {
+        WAITS.iter().map(|(wait, ..)| *wait)
+    }
+
     pub fn names() -> impl Iterator<Item = &'static str> {
         WAITS.iter().map(|(_, name, _)| *name)
     }
@@ -98,7 +102,7 @@ impl Wait {
 
 /// The timeouts that differ from their defaults.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Timeouts(HashMap<Wait, Duration>);
+pub struct Timeouts(HashMap<Wait, Duration>);
 
 impl Timeouts {
     pub fn read(variables: &Variables) -> Result<Self, UsageError> {
@@ -138,7 +142,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 }
 
 /// A duration as settings spell it, to the tenth of a second.
-pub(crate) fn spelled(duration: Duration) -> String {
+pub fn spelled(duration: Duration) -> String {
     match duration.as_secs() {
         0..60 => format!("{}s", (duration.as_secs_f64() * 10.0).round() / 10.0),
         seconds => humantime::format_duration(Duration::from_secs(seconds))

@@ -69,15 +69,15 @@ impl Variables {
         self
     }
 
-    pub(crate) fn path(&self, name: &str) -> Option<PathBuf> {
+    pub fn path(&self, name: &str) -> Option<PathBuf> {
         self.get(name).map(PathBuf::from)
     }
 
-    pub(crate) fn flag(&self, name: &str) -> Result<bool, UsageError> {
+    pub fn flag(&self, name: &str) -> Result<bool, UsageError> {
         Ok(self.parsed(name, parse_switch)?.unwrap_or(false))
     }
 
-    pub(crate) fn count(&self, name: &str) -> Result<Option<u32>, UsageError> {
+    pub fn count(&self, name: &str) -> Result<Option<u32>, UsageError> {
         self.parsed(name, |value| {
             value
                 .parse()
@@ -134,7 +134,7 @@ impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Variables {
 }
 
 /// Reads `true`, `Yes`, `on`, `1` and the like.
-pub(crate) fn parse_switch(text: &str) -> Result<bool, String> {
+pub fn parse_switch(text: &str) -> Result<bool, String> {
     match text.to_lowercase().as_str() {
         "true" | "t" | "yes" | "y" | "on" | "1" => Ok(true),
         "false" | "f" | "no" | "n" | "off" | "0" => Ok(false),

@@ -10,9 +10,6 @@ use super::Trial;
 use crate::settings::Wait;
 use crate::{Error, Result};
 
-/// Kubernetes' own test server, which is built for Linux and for Windows.
-const SERVER_IMAGE: &str = "registry.k8s.io/e2e-test-images/agnhost:2.53";
-
 pub(super) const HTTP_PORT: u16 = 8080;
 pub(super) const UDP_PORT: u16 = 8081;
 
@@ -31,18 +28,11 @@ impl Trial {
     /// Starts a backend called `name` on a node with `os`, and waits until it is ready.
     pub async fn backend(&self, name: &str, os: Os) -> Result<Backend> {
         self.step(format!("start the {os} backend {name}"));
-        let variable = if os == Os::Windows {
-            "KUBETRIAL_WINDOWS_SERVER_IMAGE"
-        } else {
-            "KUBETRIAL_SERVER_IMAGE"
+        let images = &self.0.context.settings.options.images;
+        let image = match os {
+            Os::Windows => &images.windows_server,
+            Os::Linux => &images.server,
         };
-        let image = self
-            .0
-            .session
-            .settings
-            .variables
-            .get(variable)
-            .unwrap_or(SERVER_IMAGE);
         self.create_object(&deployment(name, os, image)).await?;
         let backend = Backend {
             name: name.to_owned(),
@@ -216,7 +206,7 @@ mod tests {
     #[test]
     fn a_backend_tells_its_name_whatever_it_is_asked() {
         for os in [Os::Linux, Os::Windows] {
-            let mut pod = deployment("web", os, SERVER_IMAGE)["spec"]["template"].take();
+            let mut pod = deployment("web", os, "agnhost")["spec"]["template"].take();
             pod["metadata"]["name"] = "web-1".into();
             for target in [
                 "/hostname",

@@ -1,8 +1,11 @@
 //! What a spec works with. Deadlines, retries, evidence and cleanup are taken care of here.
 
-mod aftermath;
 mod backend;
 mod balancing;
+mod cleanup;
+mod crashes;
+pub mod internals;
+mod invariants;
 mod leftovers;
 mod nodes;
 mod objects;
@@ -25,16 +28,16 @@ use kubetrial_report::Event;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use aftermath::Undo;
 pub use backend::Backend;
+use cleanup::Undo;
 use leftovers::Owner;
 pub use service::{Exposure, Port, Service};
 
 use crate::azure::Arm;
 use crate::cluster::workload::Workload;
 use crate::cluster::{Baseline, Cluster, Feature};
+use crate::context::RunContext;
 use crate::kubernetes::Occurrence;
-use crate::run::Session;
 use crate::settings::{Timeouts, Wait, spelled};
 use crate::wait::{Subject, Waiting};
 use crate::{Error, Result};
@@ -46,9 +49,11 @@ use crate::{Error, Result};
 pub struct Trial(Arc<Inner>);
 
 struct Inner {
-    session: Arc<Session>,
+    context: Arc<RunContext>,
     cluster: Arc<Cluster>,
     test: String,
+    /// Whether the spec has [`Need::Disruption`](crate::Need::Disruption).
+    may_disrupt: bool,
     namespace: String,
     namespace_created: tokio::sync::OnceCell<()>,
     timeouts: Timeouts,
@@ -71,19 +76,21 @@ struct Ledger {
 
 impl Trial {
     pub(crate) fn new(
-        session: &Arc<Session>,
+        context: &Arc<RunContext>,
         cluster: &Arc<Cluster>,
         test: &str,
         spec: &str,
+        may_disrupt: bool,
     ) -> Self {
         Self(Arc::new(Inner {
-            session: session.clone(),
+            context: context.clone(),
             cluster: cluster.clone(),
             test: test.to_owned(),
+            may_disrupt,
             namespace: format!("kubetrial-{}", crate::random_suffix()),
             namespace_created: Default::default(),
-            timeouts: session.settings.timeouts_of(spec),
-            arm: session.arm.as_ref().map(Arm::counting_anew),
+            timeouts: context.settings.timeouts_of(spec),
+            arm: context.arm.as_ref().map(Arm::counting_anew),
             ledger: Mutex::default(),
         }))
     }
@@ -118,7 +125,7 @@ impl Trial {
 
     /// Names what the spec does next, for the reports. The methods here name their own steps.
     pub fn step(&self, text: impl Display) {
-        self.0.session.bus.emit(Event::Step {
+        self.0.context.bus.emit(Event::Step {
             test: self.0.test.clone(),
             text: text.to_string(),
         });
@@ -137,8 +144,20 @@ impl Trial {
         what: &str,
         look: impl FnMut() -> F,
     ) -> Result<T> {
+        let limit = self.0.timeouts.of(Wait::State);
+        self.eventually_within(what, limit, look).await
+    }
+
+    /// Like [`Trial::eventually`], within `limit`.
+    pub async fn eventually_within<T, F: Future<Output = Result<T>>>(
+        &self,
+        what: &str,
+        limit: Duration,
+        look: impl FnMut() -> F,
+    ) -> Result<T> {
         self.step(format!("wait for {what}"));
-        self.waiting(Wait::State, what)
+        let timeouts = self.0.timeouts.with([(Wait::State, limit)]);
+        Waiting::new(&timeouts, Wait::State, what)
             .about(self.services_since(Instant::now()))
             .until(look)
             .await
@@ -183,6 +202,16 @@ impl Trial {
         self.0.arm.as_ref().map_or(0, Arm::reads)
     }
 
+    /// Fails unless the spec may do `what`, which other tests and the cluster's owner would feel.
+    fn need_disruption(&self, what: impl Display) -> Result {
+        if self.0.may_disrupt {
+            return Ok(());
+        }
+        Err(Error::for_good(format!(
+            "to {what} disturbs the cluster, so the spec must state Need::Disruption (in YAML, `needs: [disruption]`)"
+        )))
+    }
+
     fn workload(&self) -> &Workload {
         &self.0.cluster.workload
     }
@@ -208,7 +237,7 @@ impl Trial {
         let mut ledger = self.0.ledger.lock();
         if !ledger.skipped_checks.contains(&text) {
             ledger.skipped_checks.push(text.clone());
-            self.0.session.bus.emit(Event::CheckSkipped {
+            self.0.context.bus.emit(Event::CheckSkipped {
                 test: self.0.test.clone(),
                 text,
             });

@@ -102,7 +102,7 @@ impl Trial {
 
     /// Has CAPZ go over a scale set's pool once more with nothing to change, and waits until it has.
     pub async fn resync_pool(&self, pool: &str) -> Result {
-        let (management, since) = (self.0.session.management().ok(), Instant::now());
+        let (management, since) = (self.0.cluster.management.as_ref(), Instant::now());
         let objects = match (management, self.objects()) {
             (Some(management), Ok(objects)) if !management.is_stand_in().await => objects,
             _ => {
@@ -229,6 +229,7 @@ impl Trial {
             replicas <= MAX_REPLICAS,
             "a pool has at most {MAX_REPLICAS} machines"
         );
+        self.need_disruption(format!("scale pool {pool}"))?;
         let before = self.pool(pool)?;
         self.objects()?.pool(before.kind, pool)?;
         let mut ledger = self.0.ledger.lock();
@@ -300,7 +301,7 @@ impl Trial {
         let waiting = objects.waiting(&self.0.timeouts, wait, what, Some(since));
         let scaled = waiting.watching(&workload.nodes).until_seen(scaled);
         let boots = Boots {
-            session: &self.0.session,
+            context: &self.0.context,
             group: &self.topology().resource_group,
             cluster: &objects.name,
             workload: Some(workload),

@@ -38,6 +38,9 @@ impl Trial {
             self.created(&path) || kube.get(&path).await?.is_none(),
             "{path} exists and is not this test's; patch it instead, which is undone afterwards"
         );
+        if disturbs(object) {
+            self.need_disruption(format!("create {path}"))?;
+        }
         self.create_object(object).await
     }
 
@@ -55,6 +58,7 @@ impl Trial {
             self.path_of(api_version, kind, name).await?,
         );
         if !self.created(&path) && !self.is_own(&path) {
+            self.need_disruption(format!("patch {kind} {name}"))?;
             let before = kube
                 .get(&path)
                 .await?
@@ -75,11 +79,12 @@ impl Trial {
             self.path_of(api_version, kind, name).await?,
         );
         if !self.created(&path) && !self.is_own(&path) {
+            self.need_disruption(format!("delete {kind} {name}"))?;
             let mut object = kube
                 .get(&path)
                 .await?
                 .ok_or_else(|| Error::new(format!("there is no {kind} {name} to delete")))?;
-            crate::cluster::flavor::merge(
+            json_patch::merge(
                 &mut object,
                 &json!({"metadata": {"uid": null, "resourceVersion": null, "managedFields": null}}),
             );
@@ -113,14 +118,14 @@ impl Trial {
 
     pub(super) async fn create_namespace(&self) -> Result {
         let create = || async {
-            // Emptying a namespace keeps the controller-manager busy for seconds, which a cluster that is about to go can spare.
+            // Deleting a namespace takes the controller-manager seconds, so it is skipped on a cluster that will be deleted.
             if self.0.cluster.stays {
                 self.register(Undo::Delete(format!(
                     "/api/v1/namespaces/{}",
                     self.namespace()
                 )));
             }
-            let metadata = json!({"name": self.namespace(), "labels": {"kubetrial.io/run": self.0.session.id}, "annotations": {"kubetrial.io/test": self.0.test}});
+            let metadata = json!({"name": self.namespace(), "labels": {"kubetrial.io/run": self.0.context.id}, "annotations": {"kubetrial.io/test": self.0.test}});
             self.workload()
                 .kube
                 .create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
@@ -160,6 +165,20 @@ impl Trial {
     }
 }
 
+/// Whether a new object changes how the cluster treats everyone.
+pub fn disturbs(object: &Value) -> bool {
+    const KINDS: [&str; 6] = [
+        "APIService",
+        "MutatingAdmissionPolicyBinding",
+        "MutatingWebhookConfiguration",
+        "Node",
+        "ValidatingAdmissionPolicyBinding",
+        "ValidatingWebhookConfiguration",
+    ];
+    let namespace = object.text("/metadata/namespace").unwrap_or_default();
+    namespace.starts_with("kube-") || KINDS.iter().any(|kind| object.is("/kind", kind))
+}
+
 /// The merge patch that takes back `patch` on an object that was `before`.
 fn reverse(patch: &Value, before: &Value) -> Value {
     match (patch, before) {
@@ -174,7 +193,7 @@ fn reverse(patch: &Value, before: &Value) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::flavor::merge;
+    use json_patch::merge;
 
     #[test]
     fn a_reversed_patch_restores_the_object() {

@@ -20,9 +20,6 @@ use crate::kubernetes::Kind;
 use crate::settings::Wait;
 use crate::{Error, Result, ensure};
 
-/// It has `curl`, and BusyBox's `sh` and `nc`.
-const CLIENT_IMAGE: &str = "quay.io/curl/curl:8.11.1";
-
 const REQUEST_SECONDS: u64 = 10;
 
 /// No packet from the Internet reaches these, so the runner never dials them itself.
@@ -191,14 +188,7 @@ impl Trial {
     fn runner_can_reach(&self, address: IpAddr, service: &Value) -> bool {
         let obstacle = if address.is_ipv6() && !service.is("/spec/externalTrafficPolicy", "Local") {
             "IPv6 is tried from outside only where the traffic policy is Local"
-        } else if self
-            .0
-            .session
-            .settings
-            .variables
-            .get("KUBETRIAL_HTTP_PROXY")
-            .is_some()
-        {
+        } else if self.0.context.settings.options.http_proxy.is_some() {
             return true;
         } else if UNROUTABLE
             .iter()
@@ -245,14 +235,8 @@ impl Trial {
         let mut client = reqwest::Client::builder()
             .tls_certs_only([])
             .timeout(Duration::from_secs(REQUEST_SECONDS));
-        if let Some(proxy) = self
-            .0
-            .session
-            .settings
-            .variables
-            .get("KUBETRIAL_HTTP_PROXY")
-        {
-            client = client.proxy(reqwest::Proxy::all(proxy)?);
+        if let Some(proxy) = &self.0.context.settings.options.http_proxy {
+            client = client.proxy(proxy.clone());
         }
         let client = client.redirect(reqwest::redirect::Policy::none()).build()?;
         let exchange = async {
@@ -276,13 +260,7 @@ impl Trial {
             format!("request-{}", crate::random_suffix()),
             self.workload(),
         );
-        let image = self
-            .0
-            .session
-            .settings
-            .variables
-            .get("KUBETRIAL_CLIENT_IMAGE")
-            .unwrap_or(CLIENT_IMAGE);
+        let image = &self.0.context.settings.options.images.client;
         let has_worker = workload.nodes.all().iter().any(|node| takes_jobs(node));
         self.create_object(&job(&name, image, packet, has_worker))
             .await?;

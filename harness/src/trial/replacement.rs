@@ -27,12 +27,7 @@ impl Trial {
     /// Another release that a pool can run: `KUBETRIAL_ROLL_VERSION`, or else the patch before its own.
     pub fn other_release(&self, pool: &str) -> Result<String> {
         let own = self.release_of(pool)?;
-        let chosen = self
-            .0
-            .session
-            .settings
-            .variables
-            .get("KUBETRIAL_ROLL_VERSION");
+        let chosen = self.0.context.settings.options.roll_version.as_deref();
         other_release(&own, chosen)
     }
 
@@ -40,6 +35,7 @@ impl Trial {
     /// is a new one that runs it. It is rolled back afterwards.
     pub async fn roll(&self, pool: &str, release: &str) -> Result {
         self.step(format!("roll pool {pool} to {release}"));
+        self.need_disruption(format!("roll pool {pool}"))?;
         self.ensure_it_can_roll(pool).await?;
         let is_known =
             |undo: &Undo| matches!(undo, Undo::Roll { pool: known, .. } if known == pool);
@@ -55,6 +51,7 @@ impl Trial {
     /// Makes one machine of a MachineDeployment fail a MachineHealthCheck, and waits until a new
     /// one has taken its place.
     pub async fn replace_unhealthy(&self, pool: &str) -> Result {
+        self.need_disruption(format!("replace a machine of pool {pool}"))?;
         let (objects, kind, since) = (self.objects()?, self.pool(pool)?.kind, Instant::now());
         if kind != PoolKind::StandaloneVms {
             return Err(Error::skip("needs a MachineDeployment"));
@@ -129,7 +126,13 @@ impl Trial {
             let containers = pod["spec"]["containers"].to_string();
             containers.contains("SkipMachinePoolModelReconciliation=true")
         };
-        let controllers = self.0.session.management_controllers();
+        let controllers = self
+            .0
+            .cluster
+            .management
+            .iter()
+            .flat_map(|management| management.controllers());
+        let controllers: Vec<_> = controllers.collect();
         if kind != PoolKind::StandaloneVms && controllers.iter().any(keeps_instances) {
             return Err(Error::skip(
                 "needs a CAPZ that replaces old instances; set EXP_SKIP_MACHINE_POOL_MODEL_RECONCILIATION=false",

@@ -5,8 +5,8 @@ use kubetrial_model::ArmId;
 use serde_json::{Value, json};
 
 use super::{Trial, Undo};
-use crate::cluster::flavor::merge;
 use crate::{Error, Result, ensure};
+use json_patch::merge;
 
 /// How often a change is made anew when a controller has written in between.
 const CONFLICTS: usize = 5;
@@ -121,7 +121,7 @@ impl Trial {
             is_own || id.is_within(&self.azure()?.1.id),
             "{id} is outside the cluster's resource group, and this test did not create it"
         );
-        if !is_own && self.0.cluster.borrowed && !self.0.session.settings.clusters.allow_disruption
+        if !is_own && self.0.cluster.borrowed && !self.0.context.settings.clusters.allow_disruption
         {
             return Err(Error::skip(
                 "it would change the cluster's resources; allow that with --allow-disruption",

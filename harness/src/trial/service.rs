@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Backend;
 use super::backend::{HTTP_PORT, UDP_PORT};
-use crate::cluster::flavor::merge;
+use json_patch::merge;
 
 /// What the names of the provider's annotations start with.
 pub(super) const ANNOTATION_PREFIX: &str = "service.beta.kubernetes.io/";

@@ -16,6 +16,7 @@ impl Trial {
     pub async fn set_capz_security_rules(&self, rules: &[Value]) -> Result {
         let names: Vec<String> = rules.iter().map(|rule| rule.name().to_owned()).collect();
         self.step(format!("give CAPZ the security rules {names:?}"));
+        self.need_disruption("change the AzureCluster")?;
         self.register(Undo::CapzRules(names));
         let undo = self.0.ledger.lock().undo.clone();
         let ours = undo.into_iter().flat_map(|undo| match undo {

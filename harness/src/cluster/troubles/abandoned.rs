@@ -28,7 +28,7 @@ pub(super) struct Abandonment {
 type Latest = HashMap<[String; 3], Abandonment>;
 
 #[derive(Clone, Default)]
-pub(crate) struct Abandoned(watch::Sender<Latest>);
+pub struct Abandoned(watch::Sender<Latest>);
 
 impl Abandoned {
     /// Takes a line of a controller's log.

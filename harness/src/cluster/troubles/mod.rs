@@ -64,7 +64,7 @@ pub(super) enum Stage {
     Deletion,
 }
 
-pub(crate) struct Troubles {
+pub struct Troubles {
     namespace: String,
     cluster: String,
     events: EventLog,

@@ -1,0 +1,117 @@
+//! Specs written in YAML. `docs/yaml-specs.md` describes the format.
+
+mod check;
+mod expect;
+#[doc(hidden)]
+pub mod format;
+mod matching;
+#[doc(hidden)]
+pub mod needs;
+mod placeholders;
+#[doc(hidden)]
+pub mod play;
+#[doc(hidden)]
+pub mod scalars;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use kubetrial_model::text::{self, InputError};
+use kubetrial_model::yaml;
+
+use check::{Checker, Mistake};
+use format::{File, Step};
+use play::Player;
+
+use kubetrial_harness::{Need, Spec};
+
+/// Steps that make sense in their order.
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    /// What it does.
+    pub steps: Vec<Step>,
+    /// What the steps imply.
+    pub needs: Vec<Need>,
+    check_each_step: bool,
+    placeholders: BTreeSet<String>,
+}
+
+impl Scenario {
+    /// The error has the index of the first step with a mistake.
+    pub fn new(steps: Vec<Step>, check_each_step: bool) -> Result<Self, (usize, Mistake)> {
+        let mut checker = Checker::default();
+        for (index, step) in steps.iter().enumerate() {
+            checker.follow(step).map_err(|mistake| (index, mistake))?;
+        }
+        Ok(Self {
+            steps,
+            needs: checker.needs,
+            check_each_step,
+            placeholders: checker.used,
+        })
+    }
+
+    fn into_spec(self, name: String) -> Spec {
+        let (needs, scenario) = (self.needs.clone(), Arc::new(self));
+        let body = move |trial| {
+            let scenario = scenario.clone();
+            async move {
+                let mut player = Player::new(trial, &scenario);
+                for step in &scenario.steps {
+                    player.play(step).await?;
+                }
+                Ok(())
+            }
+        };
+        Spec::new(name, body).needs(needs)
+    }
+}
+
+/// The JSON Schema of a spec's file.
+#[cfg(test)]
+fn spec_schema() -> String {
+    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+    format!(
+        "{:#}\n",
+        generator.into_root_schema_for::<File>().as_value()
+    )
+}
+
+/// The spec in `file`.
+pub fn read(file: &Path) -> Result<Spec, InputError> {
+    parse(&file.display().to_string(), &text::read(file)?)
+}
+
+/// The spec in `text`, whose errors name the file `name`.
+pub fn parse(name: &str, text: &str) -> Result<Spec, InputError> {
+    let file: File = yaml::parse(name, text)?;
+    let lines: Vec<usize> = file
+        .steps
+        .iter()
+        .map(|step| step.referenced.line() as usize)
+        .collect();
+    if lines.is_empty() {
+        let line = text
+            .lines()
+            .position(|line| line.contains("steps:"))
+            .map(|index| index + 1);
+        return Err(InputError::new(
+            name,
+            line,
+            "a spec needs at least one step",
+        ));
+    }
+    let located = |(index, mistake): (usize, Mistake)| {
+        let next = lines.get(index + 1).copied().unwrap_or(usize::MAX);
+        let line = mistake.line_in(text, lines[index]..next);
+        InputError::new(name, Some(line), mistake.message)
+    };
+    let steps = file.steps.into_iter().map(|step| step.value).collect();
+    let scenario = Scenario::new(steps, file.check_each_step).map_err(located)?;
+    Ok(scenario
+        .into_spec(file.name.0)
+        .needs(file.needs.into_iter().map(Need::from)))
+}
