@@ -19,6 +19,7 @@ mod interruption;
 mod isolation;
 mod matrix;
 mod provisioning;
+mod released;
 mod report;
 mod resilience;
 mod runner;
@@ -47,6 +48,7 @@ fn main() -> std::process::ExitCode {
         isolation::tests,
         matrix::tests,
         provisioning::tests,
+        released::tests,
         report::tests,
         resilience::tests,
         runner::tests,
