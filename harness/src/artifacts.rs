@@ -5,7 +5,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use kubetrial_model::yaml;
 use kubetrial_report::{EVENTS_FILE, JUNIT_FILE, RESULTS_FILE};
+use serde::Serialize;
+use serde_json::Value;
 
 use crate::error::UsageError;
 use crate::secrets::{Redacting, Secrets};
@@ -88,18 +91,40 @@ impl Folder {
         self.create(name).write(content.as_ref());
     }
 
-    pub fn write_json(&self, name: &str, value: &impl serde::Serialize) {
-        self.write(
-            name,
-            serde_json::to_string_pretty(value).unwrap_or_else(|cause| cause.to_string()) + "\n",
-        );
+    pub fn write_json(&self, name: &str, value: &impl Serialize) {
+        self.write_values(name, [value], |value| format!("{value:#}\n"), "");
     }
 
-    pub fn write_yaml(&self, name: &str, value: &impl serde::Serialize) {
-        self.write(
-            name,
-            kubetrial_model::yaml::to_string(value).unwrap_or_else(|cause| cause.to_string()),
-        );
+    pub fn write_json_lines(&self, name: &str, values: &[Value]) {
+        self.write_values(name, values, |value| format!("{value}\n"), "");
+    }
+
+    pub fn write_yaml(&self, name: &str, value: &Value) {
+        self.write_yaml_documents(name, std::slice::from_ref(value));
+    }
+
+    pub fn write_yaml_documents(&self, name: &str, values: &[Value]) {
+        let spell =
+            |value: &Value| yaml::to_string(value).unwrap_or_else(|cause| cause.to_string());
+        self.write_values(name, values, spell, "---\n");
+    }
+
+    /// Each value is masked first, since `spell` may fold or escape a secret beyond recognition.
+    fn write_values(
+        &self,
+        name: &str,
+        values: impl IntoIterator<Item = impl Serialize>,
+        spell: impl Fn(&Value) -> String,
+        separator: &str,
+    ) {
+        let texts = values.into_iter().map(|value| {
+            let mut value =
+                serde_json::to_value(value).unwrap_or_else(|cause| cause.to_string().into());
+            self.shared.secrets.redact_json(&mut value);
+            spell(&value)
+        });
+        let text = Vec::from_iter(texts).join(separator);
+        self.create(name).write_redacted(text.as_bytes());
     }
 
     /// Starts a file that is written piece by piece.

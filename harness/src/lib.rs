@@ -9,7 +9,7 @@
 pub mod error;
 
 #[doc(hidden)]
-pub mod secrets;
+pub use kubetrial_model::redact as secrets;
 
 #[doc(hidden)]
 pub mod settings;

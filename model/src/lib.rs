@@ -8,6 +8,7 @@ pub mod kube_state;
 pub mod path;
 mod platform;
 pub mod providers;
+pub mod redact;
 pub mod references;
 pub mod server;
 pub mod status;

@@ -4,7 +4,6 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use kubetrial_diagnosis::Signatures;
-use kubetrial_harness::driver::{Secrets, Variables};
 
 use super::{Abort, Verdict, print};
 
@@ -46,8 +45,7 @@ pub(super) fn command(args: &Args) -> Result<Verdict, Abort> {
         kubetrial_diagnosis::explain_reader("-", std::io::stdin().lock(), &signatures)?
     };
     // Somebody else's log has not been through our redaction.
-    let secrets = Secrets::default();
-    Variables::from_env().disclose_to(&secrets);
+    let secrets = super::secrets_of_environment();
     if args.json {
         let mut json = serde_json::json!({"findings": findings});
         secrets.redact_json(&mut json);

@@ -17,6 +17,7 @@ pub(super) fn start(secrets: &Secrets) {
             .iter()
             .any(|target| metadata.target().starts_with(target))
     });
+    mask_panics(secrets.clone());
     let secrets = secrets.clone();
     let layer = tracing_subscriber::fmt::layer()
         .with_ansi(false)
@@ -25,6 +26,19 @@ pub(super) fn start(secrets: &Secrets) {
     let _ = tracing_subscriber::registry()
         .with(layer.with_filter(wanted.and(discreet)))
         .try_init();
+}
+
+/// A failed assertion in a spec prints its values.
+fn mask_panics(secrets: Secrets) {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        let masked = secrets.redact_str(&panic.to_string());
+        if masked == panic.to_string() {
+            usual(panic);
+        } else {
+            super::say(masked);
+        }
+    }));
 }
 
 /// Each write is one whole message.

@@ -74,6 +74,15 @@ enum Abort {
     Failed(String),
 }
 
+impl Abort {
+    fn masked(self, secrets: &Secrets) -> Self {
+        match self {
+            Self::Usage(message) => Self::Usage(secrets.redact_str(&message)),
+            Self::Failed(message) => Self::Failed(secrets.redact_str(&message)),
+        }
+    }
+}
+
 impl From<UsageError> for Abort {
     fn from(error: UsageError) -> Self {
         Self::Usage(error.0)
@@ -111,7 +120,7 @@ struct Context {
 /// The `kubetrial` command.
 pub fn main() -> ExitCode {
     let suite = crate::built_in();
-    let command = Command::parse();
+    let command = parse();
     warn_of_misspellings(&Variables::from_env());
     conclude(match command {
         Command::Run(args) => asynchronously(suite, false, args, run::command),
@@ -132,7 +141,7 @@ pub fn main() -> ExitCode {
 }
 
 pub(crate) fn test_program(suite: Suite) -> ExitCode {
-    let args = run::Args::parse();
+    let args = parse();
     warn_of_misspellings(&Variables::from_env());
     conclude(asynchronously(suite, true, args, run::command))
 }
@@ -151,7 +160,7 @@ fn asynchronously<Args>(
     command: impl AsyncFnOnce(Args, &Context) -> Result<Verdict, Abort>,
 ) -> Result<Verdict, Abort> {
     let failed = |cause: std::io::Error| Abort::Failed(format!("cannot start: {cause}"));
-    let secrets = Secrets::default();
+    let secrets = secrets_of_environment();
     logging::start(&secrets);
     let runtime = tokio::runtime::Runtime::new().map_err(failed)?;
     let verdict = runtime.block_on(async {
@@ -165,9 +174,24 @@ fn asynchronously<Args>(
     });
     // A spec that blocks a thread for good must not keep the process alive.
     runtime.shutdown_background();
-    verdict.map_err(|abort| match abort {
-        Abort::Usage(message) => Abort::Usage(secrets.redact_str(&message)),
-        Abort::Failed(message) => Abort::Failed(secrets.redact_str(&message)),
+    verdict.map_err(|abort| abort.masked(&secrets))
+}
+
+fn secrets_of_environment() -> Secrets {
+    let secrets = Secrets::default();
+    Variables::from_env().disclose_to(&secrets);
+    secrets
+}
+
+/// Reads the arguments or exits. An error quotes the argument at fault, which may be a secret.
+fn parse<Args: Parser>() -> Args {
+    Args::try_parse().unwrap_or_else(|error| {
+        let masked = secrets_of_environment().redact_str(&error.to_string());
+        if error.use_stderr() && masked != error.to_string() {
+            say(masked.trim_end());
+            std::process::exit(error.exit_code());
+        }
+        error.exit()
     })
 }
 
@@ -178,7 +202,7 @@ fn conclude(outcome: Result<Verdict, Abort>) -> ExitCode {
         Err(Abort::Usage(message)) => (2, message),
         Err(Abort::Failed(message)) => (101, message),
     };
-    say(format!("error: {message}"));
+    say(secrets_of_environment().redact_str(&format!("error: {message}")));
     ExitCode::from(status)
 }
 

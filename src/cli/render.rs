@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use kubetrial_harness::driver::{ClusterArgs, Settings, Target, Variables};
+use kubetrial_harness::driver::{ClusterArgs, Secrets, Settings, Target, Variables};
 use kubetrial_model::{substitution, template, text, yaml};
 
 use super::{Abort, Verdict, print};
@@ -33,6 +33,13 @@ pub(super) fn command(args: &Args) -> Result<Verdict, Abort> {
         Target::default(),
         &Variables::from_env(),
     )?;
+    let secrets = Secrets::default();
+    settings.variables().disclose_to(&secrets);
+    render(args, &settings).map_err(|abort| abort.masked(&secrets))
+}
+
+/// The result is for applying, so its secrets are in clear.
+fn render(args: &Args, settings: &Settings) -> Result<Verdict, Abort> {
     let (name, source, variables) = (
         args.file.display().to_string(),
         text::read(&args.file)?,

@@ -168,6 +168,7 @@ impl TargetArgs {
             }
         };
         let settings = Settings::new(clusters, target, &Variables::from_env())?;
+        settings.variables().disclose_to(&context.secrets);
         warn_of_misspellings(&settings.config.variables());
         Ok(settings)
     }

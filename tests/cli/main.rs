@@ -23,6 +23,7 @@ mod released;
 mod report;
 mod resilience;
 mod runner;
+mod secrets;
 mod stand_in;
 mod subscription;
 mod support;
@@ -52,6 +53,7 @@ fn main() -> std::process::ExitCode {
         report::tests,
         resilience::tests,
         runner::tests,
+        secrets::tests,
         stand_in::tests,
         subscription::tests,
         templates::tests,

@@ -79,15 +79,9 @@ impl Objects {
             }
         }
         let known = context.secrets.clone();
+        documents.iter().for_each(|object| known.add_object(object));
         let secrets = Mirror::observed(&kube, Kind::core("Secret"), selection, move |secret| {
-            let values = secret["data"]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter(|(key, _)| !is_harmless(key));
-            values
-                .filter_map(|(_, value)| decode(value))
-                .for_each(|value| known.add_file(&value));
+            known.add_stored_secret(secret)
         });
         let folder = management.folder.join("resources").join(namespace);
         let api_versions = documents
@@ -288,11 +282,6 @@ fn object_kind(kind: PoolKind) -> &'static str {
         PoolKind::StandaloneVms => "MachineDeployment",
         _ => "MachinePool",
     }
-}
-
-/// Keys of Secrets whose values are ids and words that a reader of the evidence needs.
-fn is_harmless(key: &str) -> bool {
-    key.to_lowercase().ends_with("id") || matches!(key, "format" | "AUTH_MODE" | "tls.crt")
 }
 
 fn decode(value: &Value) -> Option<String> {

@@ -173,15 +173,13 @@ pub(super) async fn activity_log(context: &RunContext, group: &str, folder: &Fol
             .parse::<jiff::Timestamp>()
             .ok()
     });
-    let mut lines = String::new();
-    for mut entry in entries {
+    for entry in &mut entries {
         // They name the caller and their address, and are half of each entry.
         entry
             .as_object_mut()
             .map(|fields| fields.shift_remove("claims"));
-        lines += &format!("{entry}\n");
     }
-    folder.write(&format!("{group}.log"), lines);
+    folder.write_json_lines(&format!("{group}.log"), &entries);
     Ok(())
 }
 

@@ -3,7 +3,6 @@
 use futures::future::try_join_all;
 use kubetrial_model::json::JsonExt;
 use kubetrial_model::kube_state::namespace_of;
-use kubetrial_model::yaml;
 use serde_json::Value;
 
 use crate::Result;
@@ -13,25 +12,7 @@ use crate::cluster::workload::Workload;
 
 /// Saves what was applied for a cluster, less the values of its Secrets.
 pub(crate) fn template(bootstrap: &Folder, cluster: &str, documents: &[Value]) {
-    let texts = documents.iter().cloned().filter_map(|mut document| {
-        for field in if document.is("/kind", "Secret") {
-            &["data", "stringData"][..]
-        } else {
-            &[]
-        } {
-            let values = document
-                .get_mut(field)
-                .and_then(Value::as_object_mut)
-                .into_iter()
-                .flat_map(|data| data.values_mut());
-            values.for_each(|value| *value = "===REDACTED===".into());
-        }
-        yaml::to_string(&document).ok()
-    });
-    bootstrap.write(
-        &format!("{cluster}-cluster-template.yaml"),
-        texts.collect::<Vec<_>>().join("---\n"),
-    );
+    bootstrap.write_yaml_documents(&format!("{cluster}-cluster-template.yaml"), documents);
 }
 
 /// Every object of Cluster API and of Azure Service Operator in the cluster's namespace.

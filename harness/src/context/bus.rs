@@ -49,19 +49,11 @@ impl Bus {
     }
 
     pub fn emit(&self, event: Event) {
-        let Ok(mut json) = serde_json::to_value(Record {
+        let record = self.0.secrets.redact_typed(Record {
             time: jiff::Timestamp::now(),
             event,
-        }) else {
-            return;
-        };
-        let tag = json["event"].clone();
-        self.0.secrets.redact_json(&mut json);
-        json["event"] = tag;
-        let line = format!("{json}\n");
-        let Ok(record) = serde_json::from_value::<Record>(json) else {
-            return;
-        };
+        });
+        let line = format!("{}\n", serde_json::json!(record));
         let Sinks {
             file,
             results,

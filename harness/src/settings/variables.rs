@@ -100,23 +100,8 @@ impl Variables {
 
     /// Teaches `secrets` the values of the variables whose names say that they are secret.
     pub fn disclose_to(&self, secrets: &Secrets) {
-        const ENDINGS: [&str; 7] = [
-            "SECRET",
-            "PASSWORD",
-            "PASSWD",
-            "_TOKEN",
-            "PRIVATE_KEY",
-            "_ACCOUNT_KEY",
-            "AZURE_JSON",
-        ];
         for (name, value) in &self.values {
-            let name = name.to_uppercase();
-            if ENDINGS
-                .iter()
-                .any(|ending| name.trim_end_matches("_B64").ends_with(ending))
-            {
-                secrets.add_file(value);
-            }
+            secrets.add_variable(name, value);
         }
     }
 }
