@@ -258,10 +258,11 @@ impl Found {
     /// Nothing if `folder` holds no record, as when its run is just starting or ending.
     pub fn read(folder: &Path) -> io::Result<Option<Self>> {
         let read = || {
-            // A lock that cannot be tested counts as held.
-            let alive = File::open(folder.join(LOCK_FILE))?
-                .try_lock_shared()
-                .is_err();
+            // A lock that cannot be tested counts as held. A copied record may have none.
+            let alive = match File::open(folder.join(LOCK_FILE)) {
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => false,
+                lock => lock?.try_lock_shared().is_err(),
+            };
             let entry: Entry = serde_json::from_slice(&fs::read(folder.join(RECORD_FILE))?)?;
             if entry.version != FORMAT_VERSION {
                 return Err(io::Error::other(format!(
