@@ -28,9 +28,7 @@ impl Secrets {
         }
         for found in shapes::find(content.as_bytes()) {
             let found = String::from_utf8_lossy(&content.as_bytes()[found]);
-            let found = found.trim_matches(['"', '\'']);
-            self.add(found);
-            self.add_unquoted(found);
+            readings(found.trim_matches(['"', '\''])).for_each(|reading| self.add(&reading));
         }
     }
 
@@ -44,11 +42,13 @@ impl Secrets {
             self.add_value(&decoded);
         }
         // A template is filled in before it is read as YAML, which may unescape or cut up a value.
-        if !is_document(value) {
-            self.add_unquoted(value);
-            let pieces = value.split([',', '\n']).flat_map(|part| part.split(" #"));
-            let pieces = pieces.flat_map(|part| part.split(": "));
-            pieces.for_each(|piece| self.add_exactly(piece));
+        if !name.contains("AZURE_JSON") {
+            for reading in readings(value) {
+                self.add(&reading);
+                let pieces =
+                    reading.split(|c: char| !c.is_alphanumeric() && !"-_.~+/=".contains(c));
+                pieces.for_each(|piece| self.add_exactly(piece));
+            }
         }
     }
 
@@ -91,15 +91,6 @@ impl Secrets {
         }
     }
 
-    /// Learns what `text` means between quotes.
-    fn add_unquoted(&self, text: &str) {
-        for quote in ['"', '\''] {
-            if let Ok(read) = serde_saphyr::from_str::<String>(&format!("{quote}{text}{quote}")) {
-                self.add(&read);
-            }
-        }
-    }
-
     fn add_whole(&self, text: &str) {
         if text.len() <= LONGEST_WHOLE {
             self.add_exactly(text);
@@ -111,6 +102,12 @@ impl Secrets {
             self.insert(spellings::of(text.trim()));
         }
     }
+}
+
+/// `text` as it is, and what YAML makes of it between quotes.
+fn readings(text: &str) -> impl Iterator<Item = String> {
+    let quoted = ['"', '\''].map(|quote| serde_saphyr::from_str(&format!("{quote}{text}{quote}")));
+    quoted.into_iter().flatten().chain([text.to_owned()])
 }
 
 /// Whether `text` is JSON or YAML with several fields.

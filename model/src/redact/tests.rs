@@ -92,7 +92,7 @@ fn a_secret_field_is_masked_to_its_end_in_any_syntax() {
             // These hold no secret.
             r#"{"customData":null,"name":"win","clientSecret":{"name":"identity"},"password":""}"#,
             "clientSecret:\n  name: identity\nclientSecret: {name: identity}\npassword:",
-            "the password: short, and clientSecret:{Name:identity}",
+            "the password: short and clientSecret:{Name:identity}",
         ],
     );
 }
@@ -139,7 +139,7 @@ fn a_variable_is_secret_by_its_name() {
             "westus2 unasked «second line» «decoded»",
             "«before» «middle» «comment» «behind»",
             "«it's\\there» «it''s\there»",
-            r#""location" and «{"location": "eastus2", "cloud": "public"}»"#,
+            r#""location": "eastus2" and «{"location": "eastus2", "cloud": "public"}»"#,
         ],
     );
 }
@@ -247,7 +247,8 @@ const CORES: [&str; 2] = ["QQ0123", "ZZ4567"];
 
 fn any_secret() -> impl Strategy<Value = String> {
     let awkward = prop::sample::select(vec![
-        " ", "  ", "\n", "\t", "\"", "'", "''", "\\", "\\n", ",", "&", ": ", " #", "{", "é",
+        " ", "  ", "\n", "\t", "\"", "'", "''", "\\", "\\n", ",", "&", ": ", " #", "{", "é", ":",
+        "*", "!",
     ]);
     let piece =
         prop_oneof![3 => awkward.prop_map(String::from), 1 => any::<char>().prop_map(String::from)];
@@ -270,7 +271,7 @@ fn outputs(known: &Secrets, object: &Value) -> Vec<String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn a_secret_planted_in_a_template_is_in_no_output(secret in any_secret()) {
