@@ -44,7 +44,7 @@ impl Retries {
 }
 
 /// Whether the same request may succeed later.
-pub fn is_passing(status: u16) -> bool {
+pub fn is_retryable(status: u16) -> bool {
     matches!(status, 408 | 429 | 500 | 502 | 503 | 504)
 }
 
@@ -97,7 +97,7 @@ pub async fn download(
         };
         let is_final = cause
             .status()
-            .is_some_and(|status| !is_passing(status.as_u16()));
+            .is_some_and(|status| !is_retryable(status.as_u16()));
         if is_final || !retries.pause(None).await {
             return Err(cause.into());
         }

@@ -12,6 +12,7 @@ macro_rules! tests {
 mod bugs;
 mod charts;
 mod controllers;
+mod dead_api_server;
 mod explore;
 mod images;
 mod input;
@@ -42,6 +43,7 @@ fn main() -> std::process::ExitCode {
         bugs::tests,
         charts::tests,
         controllers::tests,
+        dead_api_server::tests,
         explore::tests,
         images::tests,
         input::tests,

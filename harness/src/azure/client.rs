@@ -14,7 +14,7 @@ use url::Url;
 use super::cloud::Cloud;
 use super::credential::Tokens;
 use crate::error::{UsageError, with_causes};
-use crate::http::{Retries, is_passing, pauses, retry_after};
+use crate::http::{Retries, is_retryable, pauses, retry_after};
 use crate::secrets::Secrets;
 use crate::settings::{Timeouts, Variables, Wait, spelled};
 use crate::{Error, Result};
@@ -247,7 +247,7 @@ impl Arm {
                     refusals < 8
                 }
                 Ok(reply) => {
-                    (is_passing(reply.status) || reply.is_busy())
+                    (is_retryable(reply.status) || reply.is_busy())
                         && retries.pause(retry_after(&reply.headers)).await
                 }
                 Err(_) => retries.pause(None).await,
@@ -307,7 +307,7 @@ fn sign_in_may_recover(error: &azure_core::Error) -> bool {
             .downcast_ref::<azure_core::Error>()
             .map(azure_core::Error::kind)
         {
-            Some(ErrorKind::HttpResponse { status, .. }) => is_passing(u16::from(*status)),
+            Some(ErrorKind::HttpResponse { status, .. }) => is_retryable(u16::from(*status)),
             _ => cause.is::<reqwest::Error>(),
         }
     })

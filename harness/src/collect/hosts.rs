@@ -56,6 +56,7 @@ pub(super) async fn collect(
     machine: &Machine,
     folder: &Folder,
 ) {
+    let workload = workload.filter(|workload| workload.kube.contact.silence().is_none());
     let node = machine.node.as_deref().filter(|node| kubelet_reports(node));
     match (workload.zip(node), machine.id.as_ref().filter(|_| machine.owned)) {
         (Some((workload, node)), _) => through_pod(context, workload, node.name(), machine.os, folder).await,

@@ -14,8 +14,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::client::tidy;
-use super::{Kind, Kube};
+use super::{Contact, Kind, Kube};
 use crate::http::pauses;
 use crate::{Error, Result};
 
@@ -39,6 +38,7 @@ pub struct Contents {
 /// The watch ends when the last clone is dropped.
 #[derive(Clone)]
 pub struct Mirror {
+    pub contact: Contact,
     contents: watch::Receiver<Contents>,
     _watch: Arc<AbortOnDropHandle<()>>,
 }
@@ -56,8 +56,8 @@ impl Mirror {
         observer: impl FnMut(&Value) + Send + 'static,
     ) -> Self {
         let api = match selection.namespace {
-            "" => Api::all_with(kube.client.clone(), &kind.resource()),
-            namespace => Api::namespaced_with(kube.client.clone(), namespace, &kind.resource()),
+            "" => Api::all_with(kube.client.clone(), &kind.resource),
+            namespace => Api::namespaced_with(kube.client.clone(), namespace, &kind.resource),
         };
         let config = watcher::Config {
             label_selector: Some(selection.labels.to_owned()).filter(|labels| !labels.is_empty()),
@@ -66,6 +66,7 @@ impl Mirror {
         let (sender, contents) = watch::channel(Contents::default());
         let task = tokio::spawn(follow(api, config, kind, sender, observer));
         Self {
+            contact: kube.contact.clone(),
             contents,
             _watch: Arc::new(AbortOnDropHandle::new(task)),
         }
@@ -145,7 +146,7 @@ async fn follow(
                 serde_json::to_value(metadata).unwrap_or_default(),
             );
         }
-        let object = tidy(&kind, data);
+        let object = kind.tidy(data);
         (
             (namespace_of(&object).to_owned(), object.name().to_owned()),
             Arc::new(object),

@@ -245,7 +245,7 @@ impl Trial {
     }
 
     fn waiting(&self, wait: Wait, what: impl Into<String>) -> Waiting<'_> {
-        Waiting::new(&self.0.timeouts, wait, what)
+        Waiting::new(&self.0.timeouts, wait, what).needing(&self.workload().kube.contact)
     }
 
     fn subject<'a>(

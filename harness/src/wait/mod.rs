@@ -1,5 +1,8 @@
 //! Waits that have a name, end early when they are stuck for good, and say what they saw.
 
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
 use futures::future::{pending, ready, select_all};
@@ -10,7 +13,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::error::ErrorKind;
 use crate::http::pauses;
-use crate::kubernetes::{Contents, EventLog, Mirror, Occurrence, changed};
+use crate::kubernetes::{Contact, Contents, EventLog, Mirror, Occurrence, SILENT, changed};
 use crate::settings::{Timeouts, Wait, spelled};
 use crate::{Error, Result};
 
@@ -23,12 +26,13 @@ pub struct Waiting<'a> {
     wait: Wait,
     what: String,
     watches: Vec<watch::Receiver<Contents>>,
+    servers: Vec<Contact>,
     witness: Option<Box<dyn Witness + 'a>>,
 }
 
-/// Knows why a wait may be stuck.
+/// A source of errors and events that explain why a wait is stuck.
 pub trait Witness: Send + Sync {
-    /// Each yields when it may have more to say.
+    /// Streams that yield when its errors may have changed.
     fn news(&self) -> Vec<News>;
     /// The current error that is the first to have lasted through `grace`.
     fn obstacle(&self, grace: Duration) -> Option<Obstacle>;
@@ -45,7 +49,7 @@ pub fn news<T: Send + Sync + 'static>(watch: watch::Receiver<T>) -> News {
     stream::unfold(watch, next).boxed()
 }
 
-/// An error that ends a wait if it still stands when it is due.
+/// An error that ends a wait if it is still there at the time `due`.
 pub struct Obstacle {
     pub due: Instant,
     pub message: String,
@@ -65,7 +69,7 @@ pub struct Subject<'a> {
     pub log: &'a EventLog,
     pub namespace: &'a str,
     pub concerns: Box<dyn Fn(&Occurrence) -> bool + Send + Sync + 'a>,
-    /// Errors from before this are history.
+    /// Errors from before this are ignored.
     pub since: Instant,
 }
 
@@ -107,6 +111,7 @@ impl<'a> Waiting<'a> {
             wait,
             what: what.into(),
             watches: Vec::new(),
+            servers: Vec::new(),
             witness: None,
         }
     }
@@ -114,6 +119,12 @@ impl<'a> Waiting<'a> {
     /// Looks again whenever `mirror` changes.
     pub fn watching(mut self, mirror: &Mirror) -> Self {
         self.watches.push(mirror.changes());
+        self.needing(&mirror.contact)
+    }
+
+    /// Gives up when `server` has stopped answering.
+    pub fn needing(mut self, server: &Contact) -> Self {
+        self.servers.push(server.clone());
         self
     }
 
@@ -133,9 +144,34 @@ impl<'a> Waiting<'a> {
         self.until(|| ready(look())).await
     }
 
-    /// Repeats `look` until it succeeds. Its errors are what it saw, unless they are for good.
+    /// Repeats `look` until it succeeds. An error means "not yet", unless it is final.
     pub async fn until<T, F: Future<Output = Result<T>>>(
         mut self,
+        look: impl FnMut() -> F,
+    ) -> Result<T> {
+        let (began, servers) = (Instant::now(), std::mem::take(&mut self.servers));
+        let losses = servers.iter().map(|server| server.lost().boxed());
+        let error = tokio::select! {
+            biased;
+            (lost, ..) = select_all(losses.chain([pending().boxed()])) => lost,
+            outcome = self.repeat(look) => match (outcome, servers.iter().find_map(Contact::silence)) {
+                // What it last saw is out of date.
+                (Err(error), Some(silence)) if error.kind() == ErrorKind::Failed => Error::new(silence).check(SILENT),
+                (outcome, _) => return outcome,
+            },
+        };
+        Err(self.cut_short(error, began))
+    }
+
+    fn cut_short(&self, mut error: Error, began: Instant) -> Error {
+        let waited = spelled(began.elapsed());
+        error.0.message += &format!("\ngave up after {waited} waiting for {}", self.what);
+        error.0.expected = Some(self.what.clone());
+        error
+    }
+
+    async fn repeat<T, F: Future<Output = Result<T>>>(
+        &mut self,
         mut look: impl FnMut() -> F,
     ) -> Result<T> {
         let (began, limit) = (Instant::now(), self.timeouts.of(self.wait));
@@ -153,6 +189,9 @@ impl<'a> Waiting<'a> {
             let ending = match (seen.kind(), stuck) {
                 (ErrorKind::Skipped | ErrorKind::Blocked | ErrorKind::Interrupted, _) => {
                     return Err(seen);
+                }
+                (ErrorKind::FailedForGood, _) if seen.0.check.as_deref() == Some(SILENT) => {
+                    return Err(self.cut_short(seen, began));
                 }
                 (ErrorKind::FailedForGood, _) => {
                     format!("gave up after {} waiting for {}", waited(), self.what)
