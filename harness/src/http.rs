@@ -120,7 +120,7 @@ pub fn client(endpoint: &url::Url, variables: &Variables) -> Result<reqwest::Cli
         };
         let pem = std::fs::read(&path).map_err(|cause| refuse(&cause))?;
         let roots = reqwest::Certificate::from_pem_bundle(&pem).map_err(|cause| refuse(&cause))?;
-        // No public authority vouches for loopback, and a bare machine may have no roots at all.
+        // No public authority signs for loopback, and a machine may have no root certificates.
         builder = if local {
             builder.tls_certs_only(roots)
         } else {

@@ -58,7 +58,7 @@ async fn list_and_delete(sweep: &Sweep, args: &Args, context: &Context) -> Resul
     let found = sweep.find(args.run.as_deref(), &tell).await;
     let found = found.map_err(|error| Abort::Failed(error.to_string()))?;
     for remains in &found {
-        print(format!("{remains}\n"))?;
+        print(context.secrets.redact_str(&format!("{remains}\n")))?;
     }
     let due: Vec<&Remains> = found.iter().filter(|remains| remains.is_due()).collect();
     match (&args.run, &due[..]) {
@@ -73,8 +73,10 @@ async fn list_and_delete(sweep: &Sweep, args: &Args, context: &Context) -> Resul
             for failure in &failures {
                 tell(format!("error: {failure}"));
             }
-            let swept = due.len() - failures.len();
-            print(format!("Swept {swept} of {} runs.\n", due.len()))?;
+            print(match (failures.len(), due.len()) {
+                (0, all) => format!("Swept {all} of {all} runs.\n"),
+                (unfinished, all) => format!("Something remains of {unfinished} of {all} runs.\n"),
+            })?;
             Ok(Verdict::red_if(!failures.is_empty()))
         }
     }

@@ -5,6 +5,7 @@ mod doctor;
 mod fitness;
 mod prepared;
 mod program;
+mod remnants;
 mod repository;
 mod sweep;
 mod versions;

@@ -12,6 +12,7 @@ use kubetrial_model::kube_state::namespace_of;
 use serde_json::Value;
 
 use super::program::{self, KIND};
+use super::remnants::Remnants;
 use kubetrial_harness::azure::Arm;
 use kubetrial_harness::context::record::{self, CreatedCluster, Entry, Found, RUN_LABEL};
 use kubetrial_harness::error::ErrorContext;
@@ -90,6 +91,9 @@ impl fmt::Display for Remains {
         }
         for group in &self.groups {
             write!(f, "\n  resource group {group}")?;
+        }
+        for remnant in &self.entry.remnants {
+            write!(f, "\n  {remnant}")?;
         }
         match &self.entry.kind_cluster {
             Some(name) => write!(f, "\n  kind cluster {name}"),
@@ -200,14 +204,43 @@ impl Sweep {
 
     /// Deletes what runs that [are due](Remains::is_due) left, side by side. Returns the failures.
     pub async fn delete_all(&self, due: &[&Remains], tell: &dyn Fn(String)) -> Vec<Error> {
-        let deletions = due.iter().map(async |remains| {
-            let error = self.delete(remains, tell).await.err()?;
+        // These come first, since they may be in a cluster that another of the runs kept.
+        let objects = due
+            .iter()
+            .map(async |remains| match self.remnants(remains, tell) {
+                Some(remnants) => remnants.delete_objects().await,
+                None => Vec::new(),
+            });
+        let left = join_all(objects).await;
+        let deletions = due.iter().zip(left).map(async |(remains, left)| {
+            let error = self.delete(remains, left, tell).await.err()?;
             Some(error.context(format!("run {}", remains.entry.run)))
         });
         join_all(deletions).await.into_iter().flatten().collect()
     }
 
-    async fn delete(&self, remains: &Remains, tell: &dyn Fn(String)) -> Result {
+    fn remnants<'a>(
+        &'a self,
+        remains: &'a Remains,
+        tell: &'a dyn Fn(String),
+    ) -> Option<Remnants<'a>> {
+        Some(Remnants {
+            entry: &remains.entry,
+            folder: remains.folder.as_deref().filter(|_| remains.is_due())?,
+            arm: &self.arm,
+            timeouts: &self.settings.timeouts,
+            secrets: &self.secrets,
+            tell,
+        })
+    }
+
+    /// `left` names the run's objects that could not be deleted.
+    async fn delete(
+        &self,
+        remains: &Remains,
+        mut left: Vec<String>,
+        tell: &dyn Fn(String),
+    ) -> Result {
         let entry = &remains.entry;
         ensure!(remains.is_due(), "run {} is not due", entry.run);
         let mut clusters_are_gone = true;
@@ -250,6 +283,15 @@ impl Sweep {
             let kind = KIND.find(&self.settings.variables)?;
             program::delete_kind_cluster(&kind, name, kubeconfig).await?;
             tell(format!("deleted kind cluster {name}"));
+        }
+        if let Some(remnants) = self.remnants(remains, tell) {
+            left.extend(remnants.delete_resources().await);
+            ensure!(
+                left.is_empty(),
+                "this remains:\n  {}\nSweep again, or deal with it yourself and then delete the run's record, {}",
+                Vec::from_iter(left.iter().map(|line| line.replace('\n', "; "))).join("\n  "),
+                remnants.folder.display()
+            );
         }
         match remains.folder.as_ref().map(std::fs::remove_dir_all) {
             Some(Err(cause)) if cause.kind() != std::io::ErrorKind::NotFound => Err(cause.into()),

@@ -12,6 +12,7 @@ use crate::artifacts::Folder;
 use crate::azure::api_version;
 use crate::cluster::workload::Workload;
 use crate::context::RunContext;
+use crate::context::record::{RUN_LABEL, Remnant};
 use crate::kubernetes::Kind;
 use crate::settings::{Images, Wait};
 use crate::wait::Waiting;
@@ -94,12 +95,22 @@ async fn through_pod(
     os: Os,
     folder: &Folder,
 ) {
-    let pod = host_pod(node, os, &context.settings.options.images);
+    let mut pod = host_pod(node, os, &context.settings.options.images);
+    pod["metadata"]["labels"][RUN_LABEL] = context.id.clone().into();
     let (kube, path) = (
         &workload.kube,
         Kind::core("Pod").path(NAMESPACE, pod.name()),
     );
-    if attempt(context, folder, "host-logs", kube.create(&pod))
+    // In a cluster that the run did not create, `sweep` must know of the pod.
+    let remnant = Some(Remnant::object(kube, &path));
+    let remnant = remnant.filter(|_| context.record.entry().clusters.is_empty());
+    let creation = async {
+        if let Some(remnant) = &remnant {
+            context.record.add_remnant(remnant.clone(), kube)?;
+        }
+        kube.create(&pod).await
+    };
+    if attempt(context, folder, "host-logs", creation)
         .await
         .is_some()
     {
@@ -135,6 +146,8 @@ async fn through_pod(
             "host-pod.txt",
             format!("the pod {NAMESPACE}/{} may be left\n", pod.name()),
         );
+    } else if let Some(remnant) = &remnant {
+        context.record.remove_remnant(remnant);
     }
 }
 

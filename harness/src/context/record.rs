@@ -8,20 +8,23 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use kubetrial_model::ArmId;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::azure::{Arm, Group};
 use crate::error::UsageError;
+use crate::kubernetes::Kube;
 use crate::settings::{Settings, Variables};
 use crate::{Error, Result};
 
-const FORMAT_VERSION: u32 = 1;
+/// Version 1 had no remnants.
+const FORMAT_VERSION: u32 = 2;
 const RECORD_FILE: &str = "record.json";
 const LOCK_FILE: &str = "lock";
 
-const RUN_TAG: &str = "kubetrial-run";
+pub const RUN_TAG: &str = "kubetrial-run";
 const EXPIRY_TAG: &str = "kubetrial-expires";
 /// Holds the group's own name. AKS, policies and people copy tags to other groups.
 const GROUP_TAG: &str = "kubetrial-group";
@@ -47,6 +50,46 @@ pub struct Entry {
     pub clusters: Vec<CreatedCluster>,
     /// Groups that the run tests in, but did not create.
     pub borrowed_groups: Vec<String>,
+    /// Oldest first.
+    pub remnants: Vec<Remnant>,
+}
+
+/// Something that a spec did and has not taken back, and that may outlast the run's own clusters.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Remnant {
+    /// A namespace or another object, in a cluster that the run did not create.
+    Object { server: String, path: String },
+    /// An ARM resource, and the namespace of the test that created it.
+    Resource { id: String, namespace: String },
+    /// A change to what was there before the run, in words.
+    Change { what: String },
+}
+
+impl Remnant {
+    pub fn object(kube: &Kube, path: &str) -> Self {
+        Self::Object {
+            server: kube.server.clone(),
+            path: path.to_owned(),
+        }
+    }
+}
+
+impl std::fmt::Display for Remnant {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Object { server, path } => write!(f, "{}{path}", server.trim_end_matches('/')),
+            Self::Resource { id: text, .. } | Self::Change { what: text } => f.write_str(text),
+        }
+    }
+}
+
+/// Where the record in `folder` keeps the kubeconfig of a cluster, by its name or its server.
+pub fn kubeconfig_of(folder: &Path, cluster: &str) -> PathBuf {
+    folder.join(format!(
+        "{}.kubeconfig",
+        crate::artifacts::file_name(cluster)
+    ))
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -59,9 +102,11 @@ pub struct CreatedCluster {
 }
 
 impl Entry {
+    /// A run without Azure credentials names no subscription, so any sweep may take it.
     pub fn concerns(&self, arm: &Arm) -> bool {
-        self.subscription.eq_ignore_ascii_case(arm.subscription())
-            && self.resource_manager == arm.cloud().resource_manager.as_str()
+        self.subscription.is_empty()
+            || self.subscription.eq_ignore_ascii_case(arm.subscription())
+                && self.resource_manager == arm.cloud().resource_manager.as_str()
     }
 }
 
@@ -138,8 +183,7 @@ impl RunRecord {
         change(&mut entry);
         let text = serde_json::to_string_pretty(&*entry)? + "\n";
         self.claim()
-            .and_then(|()| write_privately(&self.folder, RECORD_FILE, &text))
-            .map(drop)
+            .and_then(|()| write_privately(&self.folder.join(RECORD_FILE), &text))
             .map_err(|cause| {
                 Error::new(format!(
                     "cannot write the run's record in {}: {cause}; name another folder in KUBETRIAL_STATE_DIR",
@@ -186,9 +230,34 @@ impl RunRecord {
         self.write(|entry| entry.clusters.push(cluster))
     }
 
-    /// A cluster that stays on the record by mistake costs `sweep` only a look.
+    /// A failed write is ignored: `sweep` would find that the cluster is gone.
     pub fn remove_cluster(&self, name: &str) {
-        let _ = self.write(|entry| entry.clusters.retain(|cluster| cluster.name != name));
+        let _ = self.write(|entry| {
+            let removed = entry.clusters.extract_if(.., |cluster| cluster.name == name);
+            for cluster in removed.filter(|cluster| cluster.group_is_new) {
+                let is_in_group = |id: ArmId| id.group().eq_ignore_ascii_case(&cluster.group);
+                entry.remnants.retain(|remnant| {
+                    !matches!(remnant, Remnant::Resource { id, .. } if id.parse().is_ok_and(is_in_group))
+                });
+            }
+        });
+    }
+
+    /// Notes a remnant before it is made. The user's kubeconfig may change, so `sweep` gets a copy.
+    pub fn add_remnant(&self, remnant: Remnant, kube: &Kube) -> Result {
+        if let Remnant::Object { server, .. } = &remnant {
+            self.claim()?;
+            write_privately(&kubeconfig_of(&self.folder, server), &kube.kubeconfig()?)?;
+        }
+        self.write(|entry| entry.remnants.push(remnant))
+    }
+
+    pub fn remove_remnant(&self, remnant: &Remnant) {
+        let _ = self.write(|entry| {
+            if let Some(index) = entry.remnants.iter().rposition(|noted| noted == remnant) {
+                entry.remnants.remove(index);
+            }
+        });
     }
 
     /// Keeps `sweep` away from another run's group while this one tests in it.
@@ -208,9 +277,9 @@ impl RunRecord {
             "cluster {name} is kept. It expires at {:.0}; `kubetrial sweep --yes` deletes it after that.",
             entry.expires
         )];
-        let file = format!("{}.kubeconfig", crate::artifacts::file_name(name));
-        match kubeconfig.map(|text| write_privately(&self.folder, &file, text)) {
-            Some(Ok(path)) => lines.extend([
+        let path = kubeconfig_of(&self.folder, name);
+        match kubeconfig.map(|text| write_privately(&path, text)) {
+            Some(Ok(())) => lines.extend([
                 format!(
                     "reach it:  kubectl --kubeconfig {} get nodes",
                     quoted(&path)
@@ -235,11 +304,12 @@ impl RunRecord {
         lines.join("\n  ")
     }
 
-    /// Ends the run's hold. The record stays only if something is left.
+    /// Releases the lock. The record stays only if something is left.
     pub fn close(&self) {
         let entry = self.entry.lock();
         if let Some(_lock) = self.lock.lock().take()
             && entry.clusters.is_empty()
+            && entry.remnants.is_empty()
             && entry.kind_cluster.is_none()
         {
             let _ = fs::remove_dir_all(&self.folder);
@@ -264,9 +334,9 @@ impl Found {
                 lock => lock?.try_lock_shared().is_err(),
             };
             let entry: Entry = serde_json::from_slice(&fs::read(folder.join(RECORD_FILE))?)?;
-            if entry.version != FORMAT_VERSION {
+            if !(1..=FORMAT_VERSION).contains(&entry.version) {
                 return Err(io::Error::other(format!(
-                    "this kubetrial reads format version {FORMAT_VERSION}, not {}",
+                    "this kubetrial reads format versions up to {FORMAT_VERSION}, not {}",
                     entry.version
                 )));
             }
@@ -285,13 +355,12 @@ impl Found {
 }
 
 /// The file appears whole, and only its owner can read it.
-fn write_privately(folder: &Path, name: &str, content: &str) -> io::Result<PathBuf> {
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+fn write_privately(path: &Path, content: &str) -> io::Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
     draft.write_all(content.as_bytes())?;
     draft.as_file().sync_all()?;
-    let path = folder.join(name);
-    draft.persist(&path)?;
-    Ok(path)
+    draft.persist(path)?;
+    Ok(())
 }
 
 #[cfg(test)]

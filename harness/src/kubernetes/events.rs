@@ -1,4 +1,4 @@
-//! A cluster's Kubernetes events: written to the artifacts as they come, and asked why a wait is stuck.
+//! A cluster's Kubernetes events: written to the artifacts as they come, and searched when a wait is stuck.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -67,7 +67,7 @@ impl Occurrence {
         self.reason == "EnsuringLoadBalancer"
     }
 
-    /// When the latest sync among a Service's `occurrences` succeeded. An update of its Nodes is another job.
+    /// When the latest sync among a Service's `occurrences` succeeded. Updates of its Nodes do not count.
     pub fn end_of_latest_sync(occurrences: &[Self]) -> Option<Instant> {
         let began = occurrences.iter().rposition(Self::begins_sync)?;
         let mut later = occurrences.iter().skip(began);

@@ -179,7 +179,7 @@ async fn follow(
             }
             Err(cause) => {
                 tracing::debug!(kind = kind.name, "the watch broke: {cause}");
-                // A watch that resumes says nothing until something changes, so only a failed list is trouble.
+                // A resumed watch is silent until something changes, so nothing would clear its error.
                 if matches!(cause, watcher::Error::InitialListFailed(_)) {
                     sender.send_modify(|contents| {
                         contents.trouble = Some(crate::error::with_causes(&cause))

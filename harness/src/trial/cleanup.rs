@@ -49,7 +49,8 @@ impl Trial {
                 || self.0.cluster.stays
                 || matches!(step, Undo::DeleteResource(_));
             if matters {
-                errors.extend(self.undo(step).await.err());
+                let undone = self.undo(step).await;
+                errors.extend(undone.map(|()| self.take_off_record(step)).err());
             }
             self.0.ledger.lock().undo.pop();
         }

@@ -11,6 +11,7 @@ mod nodes;
 mod objects;
 mod outage;
 mod reach;
+mod remnants;
 mod replacement;
 mod resources;
 mod service;

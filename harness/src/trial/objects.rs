@@ -109,6 +109,7 @@ impl Trial {
         self.create_namespace().await?;
         let kube = &self.workload().kube;
         let path = kube.path_of(self.namespace(), object).await?;
+        let object = &self.labelled(&path, object);
         // Registered first, since a call that is cut off may have taken effect.
         if !self.created(&path) {
             self.register(Undo::Delete(path));
@@ -139,6 +140,7 @@ impl Trial {
     }
 
     pub(super) fn register(&self, undo: Undo) {
+        self.put_on_record(&undo);
         self.0.ledger.lock().undo.push(undo);
     }
 
@@ -151,7 +153,7 @@ impl Trial {
             .any(|undo| matches!(undo, Undo::Delete(created) if created == path))
     }
 
-    fn is_own(&self, path: &str) -> bool {
+    pub(super) fn is_own(&self, path: &str) -> bool {
         path.contains(&format!("/namespaces/{}/", self.namespace()))
     }
 

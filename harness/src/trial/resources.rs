@@ -5,6 +5,7 @@ use kubetrial_model::ArmId;
 use serde_json::{Value, json};
 
 use super::{Trial, Undo};
+use crate::context::record::RUN_TAG;
 use crate::{Error, Result, ensure};
 use json_patch::merge;
 
@@ -43,7 +44,7 @@ impl Trial {
         self.step(format!("create {} in ARM", id.short()));
         ensure!(self.resource(id).await?.is_none(), "{id} exists already");
         let mut whole = if id.parent().is_none() {
-            json!({"location": self.topology().location})
+            json!({"location": self.topology().location, "tags": {RUN_TAG: self.0.context.id}})
         } else {
             json!({})
         };

@@ -193,7 +193,7 @@ async fn a_dead_api_server_ends_a_wait_and_each_later_one_at_once() {
 #[tokio::test(start_paused = true)]
 async fn short_outages_and_a_late_start_fail_no_wait() {
     let timeouts = timeouts();
-    for outages in [&[(10, 65), (70, 125), (130, 185)][..], &[(0, 190)]] {
+    for outages in [&[(10, 65), (80, 135), (150, 195)][..], &[(0, 190)]] {
         for hangs in [false, true] {
             let waiting = waiting(&timeouts).needing(&server(outages, hangs));
             assert_eq!(outcome(waiting, 200).await.1, None);
