@@ -69,13 +69,10 @@ fn ingredients(steps: &[Step]) -> BTreeSet<String> {
     all
 }
 
-/// The message without what the cleanup met afterwards.
-pub(super) fn first_error(failure: &Failure) -> &str {
-    failure
-        .message
-        .split("\n\nThe cleanup failed too")
-        .next()
-        .unwrap_or_default()
+/// The message of its first cause.
+fn first_error(failure: &Failure) -> &str {
+    let first = failure.causes.first();
+    first.map_or(&failure.message, |cause| &cause.message)
 }
 
 /// The provider's lasting error if there is one, else what the check saw; without names, ids and numbers.

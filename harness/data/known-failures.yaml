@@ -2,9 +2,12 @@
 #
 #   in-tree, out-of-tree   the affected releases, as a Cargo version range; absent means none.
 #                          A build without a release number counts as the newest, and is allowed to pass.
-#   with, without          what the cluster has or lacks: ipv4, ipv6, windows, scale-set, standalone-vms
-#   specs                  the specs that fail; * matches any text. The first entry that names a spec counts.
-#   error                  text that the failure's message holds. Another error, or a pass, fails the test.
+#   with, without          what the cluster has or lacks, named as a YAML spec's needs: ipv4, scale-set and so on
+#   specs                  the specs that fail; * matches any text. A pattern that names no spec is refused.
+#   check, code, error     how they fail: the check's name, Azure's error code, text that the message holds.
+#                          Give at least one. Another failure, or a pass, fails the test.
+#                          The first entry that names a spec must happen. Each further cause of the failure, such
+#                          as a leak in its cleanup, needs an entry too. No entry accounts for a crash.
 #   spoiled-by             the specs that leave the cluster unfit for others. Each runs alone and last.
 version: 1
 failures:

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use kubetrial_model::cause::Cause;
 use kubetrial_model::path::Packet;
-use kubetrial_report::Cause;
 
 /// The result of a step of a spec.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
@@ -44,9 +44,9 @@ impl ErrorKind {
         match self {
             Self::Skipped => 0,
             Self::Blocked => 1,
-            Self::Failed => 2,
-            Self::FailedForGood => 3,
-            Self::Interrupted => 4,
+            Self::Interrupted => 2,
+            Self::Failed => 3,
+            Self::FailedForGood => 4,
         }
     }
 }
@@ -118,6 +118,7 @@ impl Error {
             Cause {
                 check: details.check.clone(),
                 message: details.message.clone(),
+                last_seen: details.last_seen.clone(),
                 codes,
             }
         };

@@ -2,8 +2,10 @@
 
 mod arm_id;
 mod arm_state;
+pub mod cause;
 pub mod flags;
 pub mod json;
+pub mod known_failure;
 pub mod kube_state;
 pub mod path;
 mod platform;

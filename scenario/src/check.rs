@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::format::{Machines, ResourceChange, Scale, Scaler, ServiceOptions, Step};
 use super::{needs, placeholders};
 use kubetrial_harness::Need;
+use kubetrial_harness::trial::internals::disturbs;
 
 /// What is wrong with a step.
 #[derive(Debug)]
@@ -105,6 +106,7 @@ impl Checker {
                         format!("the manifest lacks `{}`", field[1..].replace('/', ".")),
                     )?;
                 }
+                self.need(disturbs(&manifest).then_some(Need::Disruption));
                 self.objects.insert((
                     manifest.text("/kind").unwrap_or_default().to_owned(),
                     manifest.name().to_owned(),

@@ -60,12 +60,20 @@ impl Args {
         let files = self.tests.specs.iter();
         let given: Result<Vec<_>, _> = files.map(|file| kubetrial_scenario::read(file)).collect();
         let plan = Plan::new(settings, self.tests.clone(), &context.suite, &given?)?;
+        for warning in &plan.warnings {
+            say(format!("warning: {warning}"));
+        }
         if !plan.selects_any() && !context.under_test_runner {
             return Err(Abort::Usage(
                 "no test is selected; `kubetrial run --list` shows their names".into(),
             ));
         }
         Ok(plan)
+    }
+
+    /// A shard is a part of a run, and so is each process that nextest starts.
+    fn is_whole_run(&self, context: &Context) -> bool {
+        self.tests.shard.is_none() && !is_under_nextest(context)
     }
 
     /// Starts the target and runs `plan` on it. Without `verdicts`, only progress is printed.
@@ -80,6 +88,9 @@ impl Args {
             let run =
                 PreparedRun::open(&plan, context.secrets.clone(), stop.clone(), verdicts).await?;
             plan.run(run.provisioner()).await;
+            if verdicts && self.is_whole_run(context) {
+                run.provisioner().context.require_a_verdict();
+            }
             Ok(run.close().await)
         };
         if plan.tests().next().is_none() {
@@ -102,8 +113,12 @@ impl Args {
     }
 }
 
+fn is_under_nextest(context: &Context) -> bool {
+    context.under_test_runner && std::env::var_os("NEXTEST").is_some()
+}
+
 pub(super) async fn command(mut args: Args, context: &Context) -> Result<Verdict, Abort> {
-    let nextest = std::env::var_os("NEXTEST").is_some() && context.under_test_runner;
+    let nextest = is_under_nextest(context);
     if nextest
         && let (None, Some(shared), Some(test)) = (
             &args.clusters.artifacts,

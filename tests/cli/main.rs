@@ -55,6 +55,8 @@ fn main() -> std::process::ExitCode {
         report::tests,
         resilience::tests,
         runner::tests,
+        runner::crashes::tests,
+        runner::known::tests,
         secrets::tests,
         stand_in::tests,
         subscription::tests,

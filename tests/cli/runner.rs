@@ -1,12 +1,13 @@
 //! What the harness does around specs that misbehave. This test binary doubles as their test program.
 
+pub mod crashes;
+pub mod known;
 mod misbehaving;
 
 use kubetrial::{JsonExt, Value};
-use rustix::process::{Pid, Signal, kill_process};
 
 pub use self::misbehaving::suite;
-use crate::support::{Call, children_of, files_in, kubetrial, wait_for};
+use crate::support::{Call, checkout, files_in, kubetrial};
 
 /// With this variable set, the binary runs [`suite`].
 pub const AS_TEST_PROGRAM: &str = "KUBETRIAL_TEST_PROGRAM";
@@ -17,9 +18,11 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         requests_fail_when_a_hop_is_removed,
         every_spec_is_held_to_the_invariants,
         a_spoiled_cluster_blocks_where_it_cannot_be_replaced,
-        a_crash_is_reported_at_once_and_both_logs_are_kept,
         a_setting_that_the_checks_do_not_understand_skips_by_name,
         a_backend_outlives_its_machine,
+        a_spec_disturbs_the_cluster_only_if_it_says_so,
+        a_run_that_skipped_every_test_is_red,
+        a_misspelt_variable_is_named,
         only_a_lasting_outage_fails_the_work_that_it_spans,
     ]
 }
@@ -153,61 +156,63 @@ fn a_spoiled_cluster_blocks_where_it_cannot_be_replaced() {
     assert_eq!(ran.results()["clusters"][0]["end"], "deleted");
 }
 
-fn a_crash_is_reported_at_once_and_both_logs_are_kept() {
-    let mut running = program("crash::waits --retries 1").start();
-    running.await_event("wait for the crash");
-    let kill = |parent: u32, name: &str| {
-        let (pid, _) = children_of(parent)
-            .into_iter()
-            .find(|(_, command)| command.contains(name))
-            .unwrap();
-        kill_process(
-            Pid::from_raw(pid.try_into().unwrap()).unwrap(),
-            Signal::KILL,
-        )
-        .unwrap();
-    };
-    // A cluster can be ready before its controller-manager has got this far.
-    let artifacts = running.dir().join("artifacts");
-    wait_for("the first log", || {
-        let files = files_in(&artifacts);
-        let log = files
-            .iter()
-            .find(|file| file.ends_with("kube-controller-manager.log"))?;
-        let text = std::fs::read_to_string(log).ok()?;
-        text.contains("Starting service controller").then_some(())
-    });
-    kill(running.id(), "kube-controller-manager");
-    running.await_event("attempt-ended");
-    let earlier = wait_for("the earlier log", || {
-        files_in(&artifacts)
-            .into_iter()
-            .find(|file| file.ends_with("kube-controller-manager.previous-0.log"))
-    });
-    kill(running.id(), "etcd");
-    let ran = running.finish().exits(101).says("the lab crashed: etcd");
-    let crash = ran.test("crash::waits")["attempts"][0]["failure"]["message"].clone();
-    assert!(
-        crash
-            .as_str()
-            .unwrap()
-            .contains("kube-controller-manager crashed")
-            && crash.as_str().unwrap().contains(".go:"),
-        "{crash}"
-    );
-    assert!(
-        std::fs::read_to_string(earlier)
-            .unwrap()
-            .contains("Starting service controller")
-    );
-}
-
 fn a_setting_that_the_checks_do_not_understand_skips_by_name() {
     let call = kubetrial("run --exact vmss::lb::external --cloud-config overlay.json").file(
         "overlay.json",
         r#"{"preConfiguredBackendPoolLoadBalancerTypes": "all"}"#,
     );
     call.run().exits(0).says("skipped, the checks do not understand the provider setting preConfiguredBackendPoolLoadBalancerTypes");
+}
+
+fn a_spec_disturbs_the_cluster_only_if_it_says_so() {
+    let ran = program("unannounced::").run().exits(101);
+    for test in ["delete", "patch", "create", "scale"] {
+        let result = ran.test(&format!("unannounced::{test}"));
+        ended(&result, "failed", "must state Need::Disruption");
+    }
+    ended(&ran.test("unannounced::witness"), "passed", "");
+}
+
+fn a_run_that_skipped_every_test_is_red() {
+    let line = "run --exact vmss::capz::security_rules";
+    kubetrial(line).run().exits(101).says("nothing was tested");
+    kubetrial(&format!("{line} --shard 1/1")).run().exits(0);
+}
+
+fn a_misspelt_variable_is_named() {
+    let list = || kubetrial("run --list");
+    let warning =
+        "warning: KUBETRIAL_RETRYS is not a setting of kubetrial; did you mean KUBETRIAL_RETRIES?";
+    list()
+        .env("KUBETRIAL_RETRYS", "2")
+        .run()
+        .exits(0)
+        .says(warning);
+    let config = list().file("my.yaml", "variables: {KUBETRIAL_RETRYS: 2}");
+    config
+        .env("KUBETRIAL_CONFIG", "my.yaml")
+        .run()
+        .exits(0)
+        .says(warning);
+    let malformed = list().env("KUBETRIAL_PROVIDER_SETTINGS", "{vmType: vmss");
+    malformed
+        .run()
+        .exits(2)
+        .says("KUBETRIAL_PROVIDER_SETTINGS: it is not a JSON object");
+
+    // Every variable that the manual names is known.
+    let pages = files_in(&checkout().join("docs"));
+    let manual = String::from_iter(
+        pages
+            .iter()
+            .filter_map(|page| std::fs::read_to_string(page).ok()),
+    );
+    let words = manual.split(|letter: char| !letter.is_ascii_uppercase() && letter != '_');
+    let names = words.filter(|word| word.starts_with("KUBETRIAL_") && !word.ends_with('_'));
+    let call = names.fold(kubetrial("completions bash"), |call, name| {
+        call.env(name, "")
+    });
+    assert_eq!(call.run().exits(0).stderr, "");
 }
 
 fn a_backend_outlives_its_machine() {

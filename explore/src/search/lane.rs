@@ -1,7 +1,7 @@
 //! Plays steps on one cluster after another. A search has several lanes, since most of a failure is waiting.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use kubetrial_report::{Event, Failure};
 
@@ -25,6 +25,7 @@ pub(super) struct LaneContext<'a> {
     pub supply: Supply,
     /// Numbers the attempts, so that each failure's evidence gets a folder of its own.
     pub attempts: AtomicU32,
+    pub first_crash: OnceLock<String>,
 }
 
 pub(super) struct Lane<'a> {
@@ -136,7 +137,7 @@ impl<'a> Lane<'a> {
         let scenario = Scenario::new(steps.to_vec(), true)
             .inspect_err(|(_, mistake)| self.shared.give_up(&mistake.message));
         let (scenario, passed) = (Arc::new(scenario.ok()?), Arc::new(AtomicUsize::new(0)));
-        let counter = passed.clone();
+        let (counter, needs) = (passed.clone(), scenario.needs.clone());
         let body = move |trial| {
             let (scenario, passed) = (scenario.clone(), counter.clone());
             async move {
@@ -150,7 +151,7 @@ impl<'a> Lane<'a> {
         };
         let test = Test {
             name: format!("{}::{name}", self.shared.flavor),
-            spec: Spec::new(name, body),
+            spec: Spec::new(name, body).needs(needs),
             failed_attempts: self.shared.attempts.fetch_add(1, Ordering::Relaxed),
         };
         let failure = self.attempt(&test).await?;
@@ -169,7 +170,12 @@ impl<'a> Lane<'a> {
         let cluster = &lease.cluster;
         match attempt(shared.context, cluster, test, Cleanup::BriefAfterFailure).await {
             Outcome::Passed => Some(None),
-            Outcome::Failed(failure) => Some(Some(failure)),
+            Outcome::Failed(failure) => {
+                if failure.has_crash() {
+                    shared.first_crash.get_or_init(|| failure.message.clone());
+                }
+                Some(Some(failure))
+            }
             Outcome::Interrupted(_) => None,
             Outcome::Blocked(reason) => {
                 shared.give_up(&reason);

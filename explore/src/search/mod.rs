@@ -5,7 +5,7 @@ mod lane;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
@@ -63,6 +63,7 @@ impl Search<'_> {
             flavor: &batch.flavor.name,
             supply: Supply::start(provisioner, &batch.flavor),
             attempts: 0.into(),
+            first_crash: OnceLock::new(),
         };
         // One place is left for the cluster that replaces a spoiled one.
         let places = context.settings.max_clusters.saturating_sub(1);
@@ -154,9 +155,10 @@ impl Search<'_> {
         self.coverage.count(&played.steps, shape.replicas());
         let failure = played.failure.as_ref()?;
         let known = self.plan.known.of(&shape.provider, &shape.topology);
-        let known = known.all().iter().find(|known| {
-            !self.options.strict && signature::first_error(failure).contains(&known.error)
-        });
+        let explaining = |cause| known.all().iter().find(|known| known.explains(cause));
+        let entries: Option<Vec<_>> = failure.causes.iter().map(explaining).collect();
+        let known = entries.and_then(|entries| entries.first().copied());
+        let known = known.filter(|_| !self.options.strict);
         let signature = known.map_or_else(
             || signature::of(failure),
             |known| format!("the known failure {}", known.id),
@@ -181,6 +183,12 @@ impl Search<'_> {
 
     fn sum_up(&self) {
         let (context, flavor) = (self.shared.context, self.shared.flavor);
+        // A crash is red also where it does not come again.
+        if let Some(crash) = self.shared.first_crash.get()
+            && !context.bus.results().is_red()
+        {
+            context.fail(crash);
+        }
         let folder = context.artifacts.join("explore");
         folder.write_json(&format!("{flavor}-coverage.json"), &self.coverage);
         context.bus.notice(format!(

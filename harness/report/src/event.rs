@@ -4,6 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 use kubetrial_diagnosis::Finding;
+use kubetrial_model::cause::Cause;
 use serde::{Deserialize, Serialize};
 
 /// The name of the event stream in an artifacts folder.
@@ -11,9 +12,6 @@ pub const EVENTS_FILE: &str = "events.jsonl";
 
 /// The format version of `events.jsonl` and `results.json`.
 pub const SCHEMA: u32 = 1;
-
-/// The check that fails when a controller dies.
-pub const CRASH_CHECK: &str = "controller-crash";
 
 /// An event and its time.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -118,22 +116,10 @@ pub struct Failure {
     pub findings: Vec<Finding>,
 }
 
-/// One thing that went wrong.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Cause {
-    /// The check that failed.
-    pub check: Option<String>,
-    /// The error codes of Azure's that it holds, the most specific first.
-    pub codes: Vec<String>,
-    /// The error.
-    pub message: String,
-}
-
-impl Cause {
+impl Failure {
     /// Whether a controller died.
-    pub fn is_crash(&self) -> bool {
-        self.check.as_deref() == Some(CRASH_CHECK)
+    pub fn has_crash(&self) -> bool {
+        self.causes.iter().any(Cause::is_crash)
     }
 }
 

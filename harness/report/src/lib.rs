@@ -9,10 +9,7 @@ mod results;
 use std::io;
 use std::path::Path;
 
-pub use event::{
-    CRASH_CHECK, Cause, ClusterEnd, EVENTS_FILE, Event, Failure, PlannedTest, Record, SCHEMA,
-    Status,
-};
+pub use event::{ClusterEnd, EVENTS_FILE, Event, Failure, PlannedTest, Record, SCHEMA, Status};
 pub use results::{Attempt, ClusterResult, RESULTS_FILE, Results, Step, TestResult};
 
 use html::Logs;

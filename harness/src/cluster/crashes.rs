@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use kubetrial_model::cause::CRASH_CHECK;
 use kubetrial_model::json::JsonExt;
 use kubetrial_model::kube_state::namespace_of;
-use kubetrial_report::CRASH_CHECK;
 use serde_json::Value;
 use tokio::sync::watch;
 

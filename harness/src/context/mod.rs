@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kubetrial_diagnosis::Signatures;
-use kubetrial_report::{Event, PlannedTest, Results, SCHEMA};
+use kubetrial_report::{Event, PlannedTest, Results, SCHEMA, Status};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use bus::Bus;
@@ -124,6 +124,14 @@ impl RunContext {
     pub fn fail(&self, message: impl ToString) {
         let message = message.to_string();
         self.bus.emit(Event::RunFailed { message });
+    }
+
+    /// Turns the run red if it has tests and skipped them all.
+    pub fn require_a_verdict(&self) {
+        let results = self.bus.results();
+        if !results.tests.is_empty() && results.count(Status::Skipped) == results.tests.len() {
+            self.fail("nothing was tested: every selected test was skipped");
+        }
     }
 
     pub fn arm(&self) -> Result<&Arm> {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use jiff::Timestamp;
+use kubetrial_model::cause::Cause;
 use kubetrial_report::{Event, Failure};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -106,18 +108,16 @@ pub async fn attempt(
     if cleanup.is_err() {
         cluster.spoiled_by.get_or_init(|| test.name.clone());
     }
-    let crash = futures::FutureExt::now_or_never(trial.crash_since(mark));
-    match (&mut outcome, crash.map_or(cleanup, Err)) {
-        (_, Ok(())) | (Outcome::Interrupted(_), _) => {}
-        (Outcome::Failed(failure), Err(error)) => {
-            if error.0.expected != failure.expected
-                || failure.expected.is_none() && error.to_string() != failure.message
-            {
-                failure.message += &format!("\n\nThe cleanup failed too: {error}");
-            }
-        }
-        (Outcome::Passed | Outcome::Skipped(_) | Outcome::Blocked(_), Err(error)) => {
-            outcome = judge(Err(error)).await
+    // After an interruption, a crash is left for the cluster to report.
+    if !matches!(outcome, Outcome::Interrupted(_)) {
+        let crash = trial.crash_since(mark).now_or_never();
+        match (
+            &mut outcome,
+            Error::all(crash.into_iter().chain(cleanup.err())),
+        ) {
+            (_, Ok(())) => {}
+            (Outcome::Failed(failure), Err(error)) => add_causes(failure, &error),
+            (_, Err(error)) => outcome = judge(Err(error)).await,
         }
     }
     let failure = if let Outcome::Failed(failure) = &outcome {
@@ -131,6 +131,19 @@ pub async fn attempt(
         arm_reads: trial.arm_reads(),
     });
     outcome
+}
+
+/// The cleanup often meets again what the spec failed on, which is told once.
+fn add_causes(failure: &mut Failure, cleanup: &Error) {
+    for cause in cleanup.causes() {
+        let is_same = |known: &Cause| {
+            known.check == cause.check && known.observation() == cause.observation()
+        };
+        if !failure.causes.iter().any(is_same) {
+            failure.message += &format!("\n\nThe cleanup failed too: {}", cause.message);
+            failure.causes.push(cause);
+        }
+    }
 }
 
 fn panicked(cause: tokio::task::JoinError) -> Error {

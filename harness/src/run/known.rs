@@ -1,127 +1,150 @@
-//! Failures that a provider release is known to have on a shape of cluster.
+//! The known failures of a run: the user's, and the built-in ones.
 
 use std::path::Path;
 
+use kubetrial_model::known_failure::{self, Tree};
 use kubetrial_model::text::{self, InputError};
 use kubetrial_model::topology::Topology;
-use kubetrial_model::version::{Version, VersionReq};
-use kubetrial_model::{Family, Os, yaml};
+use kubetrial_model::yaml;
 use serde::Deserialize;
-use wildmatch::WildMatch;
+use serde_saphyr::Spanned;
 
-use crate::Need;
 use crate::cluster::Provider;
+use crate::need::{self, NeedName};
 use crate::settings::config_file::FormatVersion;
 
 const BUILT_IN: &str = include_str!("../../data/known-failures.yaml");
 
-#[derive(Clone, Debug, Deserialize)]
+pub type KnownFailure = known_failure::KnownFailure<NeedName>;
+
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct KnownFailures {
+struct File {
     #[serde(rename = "version")]
     _version: FormatVersion,
-    failures: Vec<KnownFailure>,
+    failures: Vec<Spanned<KnownFailure>>,
 }
 
-/// `harness/data/known-failures.yaml` describes the fields.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct KnownFailure {
-    pub id: String,
-    pub summary: String,
-    pub error: String,
-    in_tree: Option<VersionReq>,
-    out_of_tree: Option<VersionReq>,
-    #[serde(default)]
-    with: Vec<Shape>,
-    #[serde(default)]
-    without: Vec<Shape>,
-    specs: Vec<String>,
-    #[serde(default)]
-    spoiled_by: Vec<String>,
-}
+#[derive(Clone, Debug, Default)]
+pub struct KnownFailures(Vec<KnownFailure>);
 
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Shape {
-    Ipv4,
-    Ipv6,
-    Windows,
-    ScaleSet,
-    StandaloneVms,
+/// The names that a user's entry can mean.
+pub struct SpecNames<'a> {
+    /// Those of the test program.
+    pub compiled: Vec<&'a str>,
+    /// Those of the YAML files that this run was given.
+    pub given: Vec<&'a str>,
 }
 
 impl KnownFailures {
-    /// The user's file, if there is one, ahead of the built-in list.
-    pub fn read(file: Option<&Path>) -> Result<Self, InputError> {
-        let mut known: Self = yaml::parse("known-failures.yaml", BUILT_IN)?;
-        if let Some(file) = file {
-            known.failures.splice(
-                ..0,
-                yaml::parse::<Self>(&file.display().to_string(), &text::read(file)?)?.failures,
-            );
+    /// The user's `file`, if there is one, ahead of the built-in list; and warnings about that file.
+    pub fn read(file: Option<&Path>, specs: &SpecNames) -> Result<(Self, Vec<String>), InputError> {
+        let (mut known, warnings) = match file {
+            Some(file) => Self::parse(&file.display().to_string(), &text::read(file)?, specs)?,
+            None => Default::default(),
+        };
+        let built_in: File = yaml::parse("known-failures.yaml", BUILT_IN)?;
+        known
+            .0
+            .extend(built_in.failures.into_iter().map(|entry| entry.value));
+        Ok((known, warnings))
+    }
+
+    pub(super) fn parse(
+        file: &str,
+        text: &str,
+        specs: &SpecNames,
+    ) -> Result<(Self, Vec<String>), InputError> {
+        let (mut known, mut warnings) = (Self::default(), Vec::new());
+        for entry in yaml::parse::<File>(file, text)?.failures {
+            let (line, entry) = (entry.referenced.line() as usize, entry.value);
+            let at_fault = |what: &str| {
+                InputError::new(
+                    file,
+                    Some(line),
+                    format!("the known failure {} {what}", entry.id),
+                )
+            };
+            if let Some(mistake) = entry.mistake() {
+                return Err(at_fault(mistake));
+            }
+            for pattern in entry.patterns().filter(|pattern| !specs.has(pattern)) {
+                let hint = yaml::nearest(pattern, specs.all());
+                let hint = hint
+                    .map(|near| format!("; did you mean `{near}`?"))
+                    .unwrap_or_default();
+                // One file may serve runs with different YAML specs.
+                if specs.is_compiled_group(pattern) {
+                    return Err(at_fault(&format!(
+                        "names `{pattern}`, but there is no such spec{hint}"
+                    )));
+                }
+                let warning = at_fault(&format!(
+                    "names `{pattern}`, but this run has no such spec{hint}"
+                ));
+                warnings.push(warning.to_string());
+            }
+            known.0.push(entry);
         }
-        Ok(known)
+        Ok((known, warnings))
     }
 
     /// Those that apply to one cluster.
     pub fn of(&self, provider: &Provider, topology: &Topology) -> Self {
-        let failures = self
-            .failures
+        let (tree, release) = match provider {
+            Provider::InTree(release) => (Tree::In, release),
+            Provider::OutOfTree(release) => (Tree::Out, release),
+            Provider::Hidden => return Self::default(),
+        };
+        let has = |name: &NeedName| need::is_met((*name).into(), topology, provider);
+        let affected = self
+            .0
             .iter()
-            .filter(|failure| failure.applies_to(provider, topology))
-            .cloned()
-            .collect();
-        Self {
-            _version: FormatVersion,
-            failures,
-        }
+            .filter(|entry| entry.affects(tree, release.as_ref(), has));
+        Self(affected.cloned().collect())
     }
 
     pub fn all(&self) -> &[KnownFailure] {
-        &self.failures
+        &self.0
     }
 
-    pub fn expected_of(&self, spec: &str) -> Option<&KnownFailure> {
-        self.failures
-            .iter()
-            .find(|failure| matches(&failure.specs, spec))
+    /// The entries that name `spec`. The first is how it must fail.
+    pub fn expected_of(&self, spec: &str) -> Vec<&KnownFailure> {
+        self.0.iter().filter(|entry| entry.fails(spec)).collect()
     }
 
     pub fn spoils(&self, spec: &str) -> bool {
-        self.failures
+        self.0.iter().any(|entry| entry.is_spoiled_by(spec))
+    }
+}
+
+impl SpecNames<'_> {
+    fn all(&self) -> impl Iterator<Item = &str> {
+        self.compiled.iter().chain(&self.given).copied()
+    }
+
+    fn has(&self, pattern: &str) -> bool {
+        self.all().any(|spec| known_failure::names(pattern, spec))
+    }
+
+    fn is_compiled_group(&self, pattern: &str) -> bool {
+        let group = |name| str::split(name, "::").next();
+        self.compiled
             .iter()
-            .any(|failure| matches(&failure.spoiled_by, spec))
+            .any(|spec| group(spec) == group(pattern))
     }
 }
 
-impl KnownFailure {
-    fn applies_to(&self, provider: &Provider, topology: &Topology) -> bool {
-        let (range, release) = match provider {
-            Provider::InTree(release) => (&self.in_tree, release),
-            Provider::OutOfTree(release) => (&self.out_of_tree, release),
-            Provider::Hidden => return false,
-        };
-        let newest = Version::new(u64::MAX, 0, 0);
-        let affected = range
-            .as_ref()
-            .is_some_and(|range| range.matches(release.as_ref().unwrap_or(&newest)));
-        let has = |shape: &Shape| {
-            let need = match shape {
-                Shape::Ipv4 => Need::Family(Family::V4),
-                Shape::Ipv6 => Need::Family(Family::V6),
-                Shape::Windows => Need::Os(Os::Windows),
-                Shape::ScaleSet => Need::ScaleSet,
-                Shape::StandaloneVms => Need::StandaloneVms,
-            };
-            need.unmet_by(topology).is_none()
-        };
-        affected && self.with.iter().all(has) && !self.without.iter().any(has)
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn matches(patterns: &[String], spec: &str) -> bool {
-    patterns
-        .iter()
-        .any(|pattern| WildMatch::new(pattern).matches(spec))
+    #[test]
+    fn each_built_in_entry_says_how_it_fails() {
+        let file: File = yaml::parse("known-failures.yaml", BUILT_IN).unwrap();
+        assert!(!file.failures.is_empty());
+        for entry in file.failures {
+            assert_eq!(entry.value.mistake(), None, "{}", entry.value.id);
+        }
+    }
 }

@@ -1,11 +1,13 @@
 //! A run: planned, scheduled, reported.
 
 pub mod attempt;
+mod clusters;
 mod flavors;
 pub mod known;
 mod limits;
 pub mod plan;
 mod schedule;
+mod verdict;
 
 use std::sync::Arc;
 
@@ -13,6 +15,7 @@ use futures::future::join_all;
 use kubetrial_report::PlannedTest;
 use tokio::sync::Semaphore;
 
+use clusters::Provisioned;
 pub use flavors::with_placeholders;
 pub use plan::Plan;
 use schedule::Scheduler;
@@ -65,16 +68,24 @@ impl Plan {
     /// Runs the tests.
     pub async fn run(&self, provisioner: &Arc<Provisioner>) {
         let threads = self.threads().unwrap_or(usize::MAX);
+        let readiness = provisioner.report_readiness();
+        let is_stand_in = match provisioner.management() {
+            Ok(management) if readiness.is_ok() => management.is_stand_in().await,
+            _ => false,
+        };
         let scheduler = Scheduler {
-            context: provisioner.context.clone(),
-            provisioner: provisioner.clone(),
-            known: self.known.clone(),
+            context: &provisioner.context,
+            clusters: Provisioned {
+                provisioner,
+                is_stand_in,
+            },
+            known: &self.known,
             strict: self.args.strict,
             retries: self.retries(),
-            clusters: Semaphore::new(self.settings.max_clusters),
-            tests: Semaphore::new(threads.min(Semaphore::MAX_PERMITS)),
+            cluster_slots: Semaphore::new(self.settings.max_clusters),
+            test_slots: Semaphore::new(threads.min(Semaphore::MAX_PERMITS)),
         };
-        match provisioner.report_readiness() {
+        match readiness {
             Ok(()) => drop(join_all(self.batches.iter().map(|batch| scheduler.run(batch))).await),
             Err(error) => (self.batches.iter())
                 .for_each(|batch| scheduler.block(&batch.tests, &error.to_string(), &[])),

@@ -8,7 +8,7 @@ use kubetrial_model::topology::Topology;
 use libtest_mimic::Trial as Listed;
 
 use super::flavors::{flavors, topology_of};
-use super::known::KnownFailures;
+use super::known::{KnownFailures, SpecNames};
 use crate::cluster::defaults;
 use crate::cluster::flavor::{Flavor, Source};
 use crate::cluster::names::Names;
@@ -25,6 +25,8 @@ pub struct Plan {
     pub known: KnownFailures,
     pub signatures: Arc<Signatures>,
     pub filtered_out: usize,
+    /// About its input.
+    pub warnings: Vec<String>,
     /// Whether the filters chose any test, before sharding.
     selects_any: bool,
 }
@@ -139,7 +141,7 @@ impl Plan {
         Ok(Self {
             filtered_out,
             selects_any,
-            ..Self::of(batches, settings, args)?
+            ..Self::of(batches, settings, args, suite, given)?
         })
     }
 
@@ -169,10 +171,22 @@ impl Plan {
             .into_iter()
             .map(batch)
             .collect::<Result<_, UsageError>>()?;
-        Self::of(batches, settings, TestArgs::default())
+        Self::of(batches, settings, TestArgs::default(), suite, &[])
     }
 
-    fn of(batches: Vec<Batch>, settings: Settings, args: TestArgs) -> Result<Self, UsageError> {
+    fn of(
+        batches: Vec<Batch>,
+        settings: Settings,
+        args: TestArgs,
+        suite: &Suite,
+        given: &[Spec],
+    ) -> Result<Self, UsageError> {
+        let names = SpecNames {
+            compiled: suite.specs.iter().map(|spec| spec.name.as_str()).collect(),
+            given: given.iter().map(|spec| spec.name.as_str()).collect(),
+        };
+        let (known, warnings) =
+            KnownFailures::read(settings.options.known_failures.as_deref(), &names)?;
         let mut signatures = Signatures::built_in();
         if let Some(file) = &settings.options.signatures {
             signatures.extend_from(file)?;
@@ -180,7 +194,8 @@ impl Plan {
         let flavors: Vec<&Flavor> = batches.iter().map(|batch| &batch.flavor).collect();
         Ok(Self {
             given_names: Names::given(&settings.variables, &flavors)?,
-            known: KnownFailures::read(settings.options.known_failures.as_deref())?,
+            known,
+            warnings,
             signatures: Arc::new(signatures),
             settings,
             args,

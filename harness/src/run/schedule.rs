@@ -1,176 +1,160 @@
 //! Runs the tests of a flavor: the compatible ones side by side, the rest alone, and those that
 //! spoil a cluster last, each on its own.
 
-use std::sync::Arc;
+#[cfg(test)]
+mod tests;
+
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use futures::future::{BoxFuture, join, join_all};
 use futures::{FutureExt, StreamExt, stream};
 use kubetrial_diagnosis::Finding;
 use kubetrial_report::{Event, Status};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::attempt::{Cleanup, Outcome, attempt};
-use super::known::{KnownFailure, KnownFailures};
+use super::attempt::Outcome;
+use super::clusters::{Clusters, ReadyCluster};
+use super::known::KnownFailures;
 use super::plan::{Batch, Test};
-use crate::Need;
-use crate::cluster::Cluster;
+use super::verdict::Verdict;
 use crate::cluster::flavor::Flavor;
 use crate::context::RunContext;
-use crate::provision::{HeldCluster, Provisioner};
 
 /// The provider works on one Service at a time, so more tests on a cluster would only queue there.
 const TESTS_PER_CLUSTER: usize = 3;
 
 /// What all flavors of a run share.
-pub(super) struct Scheduler {
-    pub context: Arc<RunContext>,
-    pub provisioner: Arc<Provisioner>,
-    pub known: KnownFailures,
+pub(super) struct Scheduler<'a, C> {
+    pub context: &'a RunContext,
+    pub clusters: C,
+    pub known: &'a KnownFailures,
     pub strict: bool,
     pub retries: u32,
-    pub clusters: Semaphore,
-    pub tests: Semaphore,
+    pub cluster_slots: Semaphore,
+    pub test_slots: Semaphore,
 }
 
-/// One flavor's way through its clusters.
-struct Lane<'a> {
-    scheduler: &'a Scheduler,
+/// The tests of one flavor, on as many clusters as they take.
+struct FlavorRun<'a, C> {
+    scheduler: &'a Scheduler<'a, C>,
     flavor: &'a Flavor,
     replacements_left: AtomicU32,
 }
 
-/// The tests that run on one cluster.
-struct Sitting<'a> {
-    scheduler: &'a Scheduler,
-    cluster: Arc<Cluster>,
+/// The tests on one cluster.
+struct ClusterRun<'a, C: Clusters> {
+    scheduler: &'a Scheduler<'a, C>,
+    cluster: C::Ready,
     known: KnownFailures,
     any_failed: AtomicBool,
 }
 
-impl Scheduler {
+impl<C: Clusters> Scheduler<'_, C> {
     pub async fn run(&self, batch: &Batch) {
         let mut tests = batch.tests.clone();
-        if let Some(reason) = self.why_cluster_api_is_absent(batch).await {
-            for test in tests.extract_if(.., |test| test.spec.needs.contains(&Need::ClusterApi)) {
-                self.end(&test, Status::Skipped, Some(reason.into()), Vec::new());
-            }
-            if tests.is_empty() {
-                return;
-            }
-        }
-        let replacements_left = AtomicU32::new(if batch.topology.is_some() {
-            self.context.settings.max_replacements
-        } else {
-            0
+        self.skip(&mut tests, |test| {
+            self.clusters.reason_to_skip(batch, &test.spec)
         });
-        Lane {
+        if tests.is_empty() {
+            return;
+        }
+        let replacements = match batch.topology {
+            Some(_) => self.context.settings.max_replacements,
+            None => 0,
+        };
+        let flavor = FlavorRun {
             scheduler: self,
             flavor: &batch.flavor,
-            replacements_left,
-        }
-        .run(tests)
-        .await;
-    }
-
-    async fn why_cluster_api_is_absent(&self, batch: &Batch) -> Option<&'static str> {
-        if batch.topology.is_none() {
-            return Some("needs the management cluster that made this cluster");
-        }
-        let is_stand_in = self.provisioner.management().ok()?.is_stand_in().await;
-        is_stand_in.then_some(
-            "needs the real Cluster API and CAPZ; the lab has them with --controllers real",
-        )
-    }
-
-    pub fn end(
-        &self,
-        test: &Test,
-        status: Status,
-        message: Option<String>,
-        findings: Vec<Finding>,
-    ) {
-        self.context.bus.emit(Event::TestEnded {
-            test: test.name.clone(),
-            status,
-            message,
-            findings,
-        });
+            replacements_left: AtomicU32::new(replacements),
+        };
+        flavor.run(tests).await;
     }
 
     /// Tests that have failed before keep that verdict, where the retry cannot be had.
     pub fn block(&self, tests: &[Test], reason: &str, findings: &[Finding]) {
         let results = self.context.bus.results();
         for test in tests {
-            match results.test(&test.name).and_then(|result| {
-                result
-                    .attempts
-                    .iter()
-                    .rev()
-                    .find_map(|attempt| attempt.failure.clone())
-            }) {
-                Some(failure) => self.end(
-                    test,
-                    Status::Failed,
-                    Some(failure.message),
-                    failure.findings,
-                ),
-                None => self.end(
-                    test,
-                    Status::Blocked,
-                    Some(reason.to_owned()),
-                    findings.to_vec(),
-                ),
-            }
+            let attempts = results
+                .test(&test.name)
+                .into_iter()
+                .flat_map(|test| &test.attempts);
+            let verdict = match attempts.rev().find_map(|attempt| attempt.failure.clone()) {
+                Some(failure) => Verdict::failed(failure),
+                None => Verdict {
+                    findings: findings.to_vec(),
+                    ..Verdict::plain(Status::Blocked, reason)
+                },
+            };
+            self.end(test, verdict);
         }
+    }
+
+    /// Ends, and takes out of `tests`, those for which there is a `reason`.
+    fn skip<R: Into<String>>(&self, tests: &mut Vec<Test>, reason: impl Fn(&Test) -> Option<R>) {
+        tests.retain(|test| {
+            let verdict = reason(test).map(|reason| Verdict::plain(Status::Skipped, reason));
+            verdict.map(|verdict| self.end(test, verdict)).is_none()
+        });
+    }
+
+    fn end(&self, test: &Test, verdict: Verdict) {
+        self.context.bus.emit(Event::TestEnded {
+            test: test.name.clone(),
+            status: verdict.status,
+            message: verdict.message,
+            findings: verdict.findings,
+        });
     }
 }
 
-impl Lane<'_> {
+impl<C: Clusters> FlavorRun<'_, C> {
     /// Provisions a cluster for `tests`, and further ones for those that it cannot take.
     fn run(&self, mut tests: Vec<Test>) -> BoxFuture<'_, ()> {
-        async move {
-            let (scheduler, context) = (self.scheduler, &self.scheduler.context);
-            let permit = scheduler.clusters.acquire().await;
-            if let Some(reason) = context.stop.reason() {
+        Box::pin(async move {
+            let scheduler = self.scheduler;
+            let slot = scheduler.cluster_slots.acquire().await.ok();
+            if let Some(reason) = scheduler.context.stop.reason() {
                 return scheduler.block(&tests, reason, &[]);
             }
-            let (held, cluster) = match HeldCluster::provision(&scheduler.provisioner, self.flavor).await {
-                (held, Ok(cluster)) => (held, cluster),
+            let (held, cluster) = match scheduler.clusters.provision(self.flavor).await {
+                (held, Ok(cluster)) => (held, ClusterRun::new(scheduler, cluster)),
                 (held, Err(failure)) => {
-                    scheduler.block(&tests, &format!("its cluster did not come up: {}", failure.message), &failure.findings);
-                    return held.release(false).await;
+                    let reason = format!("its cluster did not come up: {}", failure.message);
+                    scheduler.block(&tests, &reason, &failure.findings);
+                    return scheduler.clusters.release(held, false).await;
                 }
             };
-            let known = scheduler.known.of(&cluster.provider, &cluster.topology.lock());
-            tests.retain(|test| {
-                let reason = test.spec.reason_to_skip(&cluster, context.settings.clusters.allow_disruption).or_else(|| {
-                    let spares = cluster.borrowed && !context.settings.clusters.allow_disruption && known.spoils(&test.spec.name);
-                    spares.then(|| "it is known to spoil a cluster with this provider; allow that with --allow-disruption".into())
-                });
-                reason.map(|reason| scheduler.end(test, Status::Skipped, Some(reason), Vec::new())).is_none()
-            });
-            // A known failure mostly waits, so it starts early.
-            let is_expected_to_pass = |test: &Test| test.spec.runs_alone() || known.expected_of(&test.spec.name).is_none();
-            tests.sort_by_key(|test| (known.spoils(&test.spec.name), test.spec.disrupts(), test.spec.runs_alone(), is_expected_to_pass(test)));
-            let elsewhere: Vec<_> = self.share_out(&mut tests, &known).into_iter().map(|tests| self.run(tests)).collect();
-            let here = async {
-                let sitting = Sitting { scheduler, cluster, known, any_failed: AtomicBool::new(false) };
-                let unfinished = sitting.run(tests).await;
-                let (spoiler, any_failed) = (sitting.cluster.spoiled_by.get().cloned(), sitting.any_failed.load(Ordering::Relaxed));
-                drop(sitting);
-                held.release(any_failed).await;
-                drop(permit);
-                match context.stop.reason() {
-                    _ if unfinished.is_empty() => {}
-                    Some(reason) => scheduler.block(&unfinished, reason, &[]),
-                    None if self.take_replacement() => self.run(unfinished).await,
-                    None => scheduler.block(&unfinished, &format!("blocked by {}, which left the cluster unfit", spoiler.unwrap_or_default()), &[]),
-                }
-            };
-            join(here, join_all(elsewhere)).await;
+            cluster.arrange(&mut tests);
+            let shares = self.share_out(&mut tests, &cluster.known);
+            let elsewhere = Vec::from_iter(shares.into_iter().map(|tests| self.run(tests)));
+            join(self.use_up(cluster, held, slot, tests), join_all(elsewhere)).await;
+        })
+    }
+
+    /// Runs `tests` until they end or the cluster is spoiled, releases it, and moves the rest on.
+    async fn use_up(
+        &self,
+        run: ClusterRun<'_, C>,
+        held: C::Held,
+        slot: Option<SemaphorePermit<'_>>,
+        tests: Vec<Test>,
+    ) {
+        let scheduler = self.scheduler;
+        let unfinished = run.run(tests).await;
+        let spoiler = run.cluster.spoiled_by().get().cloned().unwrap_or_default();
+        let any_failed = run.any_failed.load(Ordering::Relaxed);
+        drop(run);
+        scheduler.clusters.release(held, any_failed).await;
+        drop(slot);
+        match scheduler.context.stop.reason() {
+            _ if unfinished.is_empty() => {}
+            Some(reason) => scheduler.block(&unfinished, reason, &[]),
+            None if self.take_replacement() => self.run(unfinished).await,
+            None => {
+                let reason = format!("blocked by {spoiler}, which left the cluster unfit");
+                scheduler.block(&unfinished, &reason, &[]);
+            }
         }
-        .boxed()
     }
 
     /// Takes out of `tests` those for further clusters. All spoilers but the first need one anyway,
@@ -201,7 +185,32 @@ impl Lane<'_> {
     }
 }
 
-impl Sitting<'_> {
+impl<'a, C: Clusters> ClusterRun<'a, C> {
+    fn new(scheduler: &'a Scheduler<'a, C>, cluster: C::Ready) -> Self {
+        Self {
+            known: cluster.known_failures(scheduler.known),
+            any_failed: AtomicBool::new(false),
+            scheduler,
+            cluster,
+        }
+    }
+
+    /// Skips the tests that do not apply, and puts the others in their order.
+    fn arrange(&self, tests: &mut Vec<Test>) {
+        let allowed = self.scheduler.context.settings.clusters.allow_disruption;
+        let spoils = |test: &Test| self.known.spoils(&test.spec.name);
+        self.scheduler.skip(tests, |test| {
+            self.cluster
+                .reason_to_skip(&test.spec, spoils(test), allowed)
+        });
+        tests.sort_by_key(|test| {
+            let spec = &test.spec;
+            // A known failure mostly waits, so it starts early.
+            let is_quick = spec.runs_alone() || self.known.expected_of(&spec.name).is_empty();
+            (spoils(test), spec.disrupts(), spec.runs_alone(), is_quick)
+        });
+    }
+
     /// Returns the tests that still need a cluster.
     async fn run(&self, tests: Vec<Test>) -> Vec<Test> {
         let (alone, together): (Vec<_>, Vec<_>) = tests
@@ -221,81 +230,34 @@ impl Sitting<'_> {
         unfinished.into_iter().flatten().collect()
     }
 
+    /// Returns the test if it still needs a cluster.
     async fn run_one(&self, mut test: Test) -> Option<Test> {
-        let (scheduler, context) = (self.scheduler, &self.scheduler.context);
-        let _turn = scheduler.tests.acquire().await;
-        let expected = self
-            .known
-            .expected_of(&test.spec.name)
-            .filter(|_| !scheduler.strict);
-        while self.cluster.spoiled_by.get().is_none() && context.stop.reason().is_none() {
-            // A task of its own lets tests use more than one core.
-            let (shared, cluster, own) = (context.clone(), self.cluster.clone(), test.clone());
-            let attempting =
-                async move { attempt(&shared, &cluster, &own, Cleanup::Thorough).await };
-            let outcome = tokio::spawn(attempting).await;
-            let outcome = outcome.unwrap_or_else(|cause| {
-                Outcome::Interrupted(format!("kubetrial itself failed: {cause}"))
-            });
+        let (scheduler, spoiled_by) = (self.scheduler, self.cluster.spoiled_by());
+        let _slot = scheduler.test_slots.acquire().await;
+        while spoiled_by.get().is_none() && scheduler.context.stop.reason().is_none() {
+            let outcome = scheduler.clusters.attempt(&self.cluster, &test).await;
             if self.known.spoils(&test.spec.name) && !matches!(outcome, Outcome::Skipped(_)) {
-                self.cluster.spoiled_by.get_or_init(|| test.name.clone());
+                spoiled_by.get_or_init(|| test.name.clone());
             }
-            self.any_failed
-                .fetch_or(matches!(outcome, Outcome::Failed(_)), Ordering::Relaxed);
             let failed = matches!(outcome, Outcome::Failed(_));
-            let expected = expected.filter(|_| failed || !self.cluster.provider.is_unreleased());
-            let (status, message, findings) = verdict(outcome, expected, test.failed_attempts);
-            if status == Status::Failed && failed && test.failed_attempts < scheduler.retries {
+            // A retry that passes would hide a crash.
+            let may_retry = matches!(&outcome, Outcome::Failed(failure) if !failure.has_crash());
+            self.any_failed.fetch_or(failed, Ordering::Relaxed);
+            let mut expected = self.known.expected_of(&test.spec.name);
+            if scheduler.strict || !failed && self.cluster.is_unreleased() {
+                expected.clear();
+            }
+            let verdict = Verdict::of(outcome, &expected, test.failed_attempts);
+            if verdict.status == Status::Failed
+                && may_retry
+                && test.failed_attempts < scheduler.retries
+            {
                 test.failed_attempts += 1;
                 continue;
             }
-            scheduler.end(&test, status, message, findings);
+            scheduler.end(&test, verdict);
             return None;
         }
         Some(test)
-    }
-}
-
-fn verdict(
-    outcome: Outcome,
-    expected: Option<&KnownFailure>,
-    failed_attempts: u32,
-) -> (Status, Option<String>, Vec<Finding>) {
-    let plain = |status, message: String| (status, Some(message), Vec::new());
-    match (outcome, expected) {
-        (Outcome::Skipped(reason), _) => plain(Status::Skipped, reason),
-        (Outcome::Blocked(reason) | Outcome::Interrupted(reason), _) => {
-            plain(Status::Blocked, reason)
-        }
-        (Outcome::Passed, Some(known)) => plain(
-            Status::Failed,
-            format!(
-                "it passed, but the known failure {} says that it fails with `{}`; correct that entry",
-                known.id, known.error
-            ),
-        ),
-        (Outcome::Passed, None) if failed_attempts > 0 => plain(
-            Status::Flaky,
-            format!("passed at attempt {}", failed_attempts + 1),
-        ),
-        (Outcome::Passed, None) => (Status::Passed, None, Vec::new()),
-        (Outcome::Failed(failure), Some(known)) if failure.message.contains(&known.error) => (
-            Status::KnownFailure,
-            Some(format!(
-                "{}: {}\n{}",
-                known.id, known.summary, failure.message
-            )),
-            failure.findings,
-        ),
-        (Outcome::Failed(failure), Some(known)) => {
-            let message = format!(
-                "{}\n\nThis is not the known failure {}, which fails with `{}`.",
-                failure.message, known.id, known.error
-            );
-            (Status::Failed, Some(message), failure.findings)
-        }
-        (Outcome::Failed(failure), None) => {
-            (Status::Failed, Some(failure.message), failure.findings)
-        }
     }
 }

@@ -25,6 +25,12 @@ pub struct Backend {
 }
 
 impl Trial {
+    /// Starts a backend for a spec that does not care where it runs: on Linux, unless all workers run Windows.
+    pub async fn any_backend(&self, name: &str) -> Result<Backend> {
+        let os = self.topology().workers().map(|pool| pool.os).min();
+        self.backend(name, os.unwrap_or(Os::Linux)).await
+    }
+
     /// Starts a backend called `name` on a node with `os`, and waits until it is ready.
     pub async fn backend(&self, name: &str, os: Os) -> Result<Backend> {
         self.step(format!("start the {os} backend {name}"));

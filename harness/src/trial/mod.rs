@@ -20,6 +20,7 @@ mod wiring;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -138,6 +139,13 @@ impl Trial {
         group.read(arm, Instant::now()).await
     }
 
+    /// Creates or changes a Service, and expects it to be wired in ARM and to answer. Returns its addresses.
+    pub async fn serve(&self, service: &Service) -> Result<Vec<IpAddr>> {
+        let addresses = self.apply_service(service).await?;
+        self.expect_reachable(service).await?;
+        Ok(addresses)
+    }
+
     /// Waits for `what`: repeats `look` until it succeeds, within the `state` timeout.
     /// Its last error is reported as what was last seen.
     pub async fn eventually<T, F: Future<Output = Result<T>>>(
@@ -159,6 +167,7 @@ impl Trial {
         self.step(format!("wait for {what}"));
         let timeouts = self.0.timeouts.with([(Wait::State, limit)]);
         Waiting::new(&timeouts, Wait::State, what)
+            .needing(&self.workload().kube.contact)
             .about(self.services_since(Instant::now()))
             .until(look)
             .await

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use kubetrial::Exposure::Public;
 use kubetrial::{
-    ArmId, Error, JsonExt, Need, Os, Result, Service, Spec, Suite, Trial, Value, ensure, json,
+    ArmId, Error, JsonExt, Need, Result, Service, Spec, Suite, Trial, Value, ensure, json,
 };
 
 pub fn suite() -> Suite {
@@ -51,17 +51,46 @@ pub fn suite() -> Suite {
             Spec::new("drain::backend_moves", backend_moves).needs(disruption),
             Spec::new("outage::lasts", |t| scaled_while_watched(t, 0)),
             Spec::new("outage::absent", |t| scaled_while_watched(t, 2)),
-            Spec::new("crash::waits", |t| async move {
-                t.step("wait for the crash");
-                std::future::pending().await
+            Spec::new("crash::at_the_end", |_| async {
+                super::crashes::kill_child(std::process::id(), "kube-controller-manager");
+                Ok(())
             }),
+            Spec::new("hidden::leak", |t| async {
+                leaks(t).await.and(Err(Error::new("the usual error")))
+            })
+            .needs(disruption),
+            Spec::new("unannounced::delete", |t| async move {
+                t.delete("v1", "Node", &first_node(&t).await?).await
+            }),
+            Spec::new("unannounced::patch", |t| async move {
+                let cordon = json!({"spec": {"unschedulable": true}});
+                t.patch("v1", "Node", &first_node(&t).await?, &cordon)
+                    .await
+                    .map(drop)
+            }),
+            Spec::new("unannounced::create", |t| async move {
+                let node =
+                    json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "extra"}});
+                t.apply(&node).await.map(drop)
+            }),
+            Spec::new("unannounced::scale", |t| async move {
+                t.scale(&t.topology().workers().next().unwrap().name, 0)
+                    .await
+            }),
+            Spec::new("unannounced::witness", |t| async move {
+                t.expect_nodes_match().await
+            })
+            .needs([Need::Alone]),
         ])
 }
 
+async fn first_node(t: &Trial) -> Result<String> {
+    Ok(t.list("v1", "Node").await?[0].name().to_owned())
+}
+
 async fn serving(t: &Trial) -> Result<Service> {
-    let service = Service::new("web", &t.backend("web", Os::Linux).await?, Public);
-    t.apply_service(&service).await?;
-    t.expect_reachable(&service).await?;
+    let service = Service::new("web", &t.any_backend("web").await?, Public);
+    t.serve(&service).await?;
     Ok(service)
 }
 
