@@ -24,11 +24,14 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
 const WAITS: &str =
     "version: 1\nname: crash::waits\nsteps:\n  - expect-object: {kind: Node, throughout: 40s}\n";
 
+/// Only its first life panics, so no test has to meet a crash.
 const PANICS: &str = r#"#!/bin/sh
 case "$1" in
   --version) echo "Kubernetes v1.34.3" ;;
   --help) echo "--cloud-config string" ;;
-  *) printf 'panic: assignment to entry in nil map\n\ngoroutine 1 [running]:\n' >&2; exit 2 ;;
+  *) [ -e "$0.ran" ] && exec /bin/sleep 600
+     : > "$0.ran"
+     printf 'panic: assignment to entry in nil map\n\ngoroutine 1 [running]:\n' >&2; exit 2 ;;
 esac
 "#;
 
