@@ -53,7 +53,11 @@ pub fn built_in() -> Suite {
             "standalone-vms",
             include_str!("../templates/cluster-template-standalone-vms.yaml"),
         )
-        .class_flavor(
+        .optional_flavor(
+            "vmss-flex",
+            include_str!("../templates/cluster-template-vmss-flex.yaml"),
+        )
+        .optional_flavor(
             "clusterclass",
             include_str!("../templates/cluster-template-clusterclass.yaml"),
         )

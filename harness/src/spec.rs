@@ -98,7 +98,7 @@ pub struct Suite {
     pub(crate) specs: Vec<Spec>,
     pub(crate) flavors: Vec<(String, String)>,
     /// The flavors that get only the specs that need a ClusterClass, unless they are named.
-    pub(crate) class_flavors: Vec<String>,
+    pub(crate) optional_flavors: Vec<String>,
 }
 
 impl Suite {
@@ -118,7 +118,7 @@ impl Suite {
     #[must_use]
     pub fn flavor(mut self, name: impl Into<String>, template: impl Into<String>) -> Self {
         let (name, template) = (name.into(), template.into());
-        self.class_flavors.retain(|known| *known != name);
+        self.optional_flavors.retain(|known| *known != name);
         match self.flavors.iter_mut().find(|(known, _)| *known == name) {
             Some(flavor) => flavor.1 = template,
             None => self.flavors.push((name, template)),
@@ -126,12 +126,12 @@ impl Suite {
         self
     }
 
-    /// Adds a flavor for the specs that need a ClusterClass. It gets the others only when it is named.
+    /// Adds a flavor that, unless it is named, gets only the specs that need a ClusterClass.
     #[doc(hidden)]
     #[must_use]
-    pub fn class_flavor(self, name: &str, template: &str) -> Self {
+    pub fn optional_flavor(self, name: &str, template: &str) -> Self {
         let mut suite = self.flavor(name, template);
-        suite.class_flavors.push(name.to_owned());
+        suite.optional_flavors.push(name.to_owned());
         suite
     }
 }

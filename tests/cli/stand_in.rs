@@ -18,6 +18,10 @@ const OWN_IN_ARM: &[&str] = &[
     "/resourceGuid",
     "/vmId",
     "/uniqueId",
+    "/timeCreated",
+    // An instance's disk is named after the unique id of its scale set.
+    "/osDisk/name",
+    "/osDisk/managedDisk/id",
     "/macAddress",
     "/ipAddress",
     "/privateIPAddress",
@@ -28,6 +32,7 @@ const OWN_IN_ARM: &[&str] = &[
     "/fqdn",
     // Any zone may get the first machine.
     "virtualMachines/cluster-control-plane-*/zones",
+    "disks/cluster-control-plane-*_OSDisk/zones",
 ];
 
 /// What is not compared in statuses. The stand-in has only the last.

@@ -20,8 +20,9 @@ use serde_json::{Value, json};
 use crate::bench::{Bench, eventually, resource_of_kind};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const FLAVORS: [&str; 5] = [
+const FLAVORS: [&str; 6] = [
     "vmss",
+    "vmss-flex",
     "vmss-dual-stack",
     "vmss-ipv6",
     "windows-pool",
@@ -182,15 +183,12 @@ async fn exercise(bench: &Bench) -> Result<()> {
     for (name, sign) in [("failing", "ERROR CODE"), ("refused", "failureMessage")] {
         let cluster = bench.cluster(name);
         let mut objects = cluster.render(&flavor("vmss-dual-stack"), &size)?;
-        for pool in objects
+        let pools = objects
             .iter_mut()
-            .filter(|object| object["kind"] == "AzureMachinePool")
-        {
-            pool["spec"]["orchestrationMode"] = json!(if name == "refused" {
-                "Flexible"
-            } else {
-                "Uniform"
-            });
+            .filter(|object| object["kind"] == "MachinePool");
+        for pool in pools.filter(|_| name == "refused") {
+            pool["spec"]["template"]["spec"]["bootstrap"]["configRef"]["kind"] =
+                json!("TalosConfig");
         }
         cluster.apply(&objects).await?;
         let look = async || Ok(Value::from(cluster.list("Cluster").await?).to_string());

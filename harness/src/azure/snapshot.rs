@@ -55,8 +55,10 @@ impl GroupView {
         let with_children = |kind: &'static str| async move {
             let mut resources = list(format!("{}/providers/{kind}", self.id)).await?;
             if kind.ends_with("ScaleSets") {
+                // The machines and NICs of a Flexible scale set are among the group's own.
                 let ids = resources
                     .iter()
+                    .filter(|set| !set.is("/properties/orchestrationMode", "Flexible"))
                     .filter_map(|scale_set| scale_set.text("/id"));
                 let children = ids.map(|id| {
                     try_join(

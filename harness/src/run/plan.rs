@@ -90,7 +90,7 @@ impl Plan {
             let is_named = names_flavor
                 || !settings.clusters.flavors.is_empty()
                 || !settings.clusters.templates.is_empty();
-            let only_for_class = !is_named && suite.class_flavors.contains(&flavor.name);
+            let only_for_class = !is_named && suite.optional_flavors.contains(&flavor.name);
             let fits = |spec: &&Spec| {
                 let needs_class = spec.needs.contains(&Need::ClusterClass);
                 let is_met = match shown {

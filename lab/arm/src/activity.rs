@@ -27,17 +27,26 @@ pub struct Write {
 }
 
 impl Write {
-    pub fn of(request: &Request, correlation: Uuid) -> Self {
+    pub fn of(request: &Request) -> Self {
         Self {
             method: request.method.clone(),
             path: request.path.clone(),
             caller: request.caller.clone(),
-            correlation,
+            correlation: request.correlation,
         }
     }
 
     pub fn provider(&self) -> &str {
-        self.path.split('/').nth(6).unwrap_or("Microsoft.Resources")
+        let provided = self.provided().next();
+        provided.unwrap_or("Microsoft.Resources")
+    }
+
+    /// What follows the last `providers`: a tag or a role assignment is not of its scope's type.
+    fn provided(&self) -> impl Iterator<Item = &str> {
+        let resource = self.resource();
+        let start = resource.to_ascii_lowercase().rfind("/providers/");
+        let rest = start.and_then(|start| resource.get(start..));
+        rest.unwrap_or_default().split('/').skip(2)
     }
 
     /// The path without the name of an action.
@@ -49,7 +58,7 @@ impl Write {
     }
 
     fn resource_type(&self) -> String {
-        let collections: Vec<_> = self.resource().split('/').skip(7).step_by(2).collect();
+        let collections: Vec<_> = self.provided().skip(1).step_by(2).collect();
         if collections.is_empty() {
             return "Microsoft.Resources/subscriptions/resourceGroups".into();
         }

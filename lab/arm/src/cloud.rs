@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, time::Instant};
 
 use serde_json::Value;
-use uuid::Uuid;
 
 use crate::{
     Config, Fault, Quota,
     activity::{ActivityLog, Status, Write},
+    dns,
     error::{ArmError, Result, UNKNOWN_ROUTE, refuse},
     groups::Group,
     json::Json,
@@ -16,7 +16,8 @@ use crate::{
     message::{Reply, Request},
     network::PublicAddresses,
     operations::Operations,
-    render::render,
+    render::{View, render},
+    roles::RoleAssignments,
     sign_in::Directory,
     store::Store,
     throttle::{Throttle, with_remaining_calls},
@@ -36,6 +37,7 @@ pub struct Cloud {
     pub operations: Operations,
     pub activity: ActivityLog,
     pub public_addresses: PublicAddresses,
+    pub role_assignments: RoleAssignments,
     throttle: Throttle,
     /// Routes asked for in vain, until someone takes them.
     pub unknown_routes: Vec<String>,
@@ -56,6 +58,7 @@ impl Cloud {
             operations: Operations::default(),
             activity: ActivityLog::default(),
             public_addresses: PublicAddresses::default(),
+            role_assignments: RoleAssignments::new(),
             throttle: Throttle::default(),
             unknown_routes: Vec::new(),
         }
@@ -83,10 +86,11 @@ impl Cloud {
         if !request.is_read() && self.activity.recorded() == recorded {
             let refusal = result.as_ref().err().cloned();
             let status = refusal.map_or(Status::Succeeded, Status::Failed);
-            self.activity
-                .record(Write::of(&request, Uuid::new_v4()), status);
+            self.activity.record(Write::of(&request), status);
         }
-        with_remaining_calls(&request, result.unwrap_or_else(Reply::from))
+        let reply = result.unwrap_or_else(|error| dns::refusal(&request, error));
+        with_remaining_calls(&request, reply)
+            .with_header("x-ms-correlation-request-id", request.correlation)
     }
 
     fn admit_and_route(&mut self, request: &mut Request) -> Result<Reply> {
@@ -98,14 +102,14 @@ impl Cloud {
         }
         let principal = self.directory.authenticate(request)?;
         request.caller = principal.client_id.clone();
-        if request.parameter("api-version").is_none_or(str::is_empty) {
+        if request.api_version().is_empty() {
             let message =
                 "The api-version query parameter (?api-version=) is required for all requests.";
             return refuse("MissingApiVersionParameter", message);
         }
         if principal.read_only && !request.is_read() {
             let (caller, scope) = (&request.caller, &request.path);
-            let action = Write::of(request, Uuid::nil()).action();
+            let action = Write::of(request).action();
             let message = format!(
                 "The client '{caller}' does not have authorization to perform action '{action}' over scope '{scope}'."
             );
@@ -120,7 +124,7 @@ impl Cloud {
     pub fn holder_of(&self, address: std::net::IpAddr) -> Option<String> {
         let mut addresses = self.store.all().filter(|ip| ip.kind == Kind::PublicIp);
         let ip = addresses.find(|ip| ip.doc.text("properties/ipAddress").parse() == Ok(address))?;
-        let rendered = render(&self.store, ip);
+        let rendered = render(&self.store, ip, View::NEWEST);
         Some(rendered.text("properties/ipConfiguration/id").to_owned()).filter(|id| !id.is_empty())
     }
 
@@ -133,7 +137,9 @@ impl Cloud {
         let groups =
             groups.map(|id| Key::new(&format!("/subscriptions/{id}/resourceGroups/{group}")));
         let resources = groups.flat_map(|group| self.store.below(&group));
-        resources.map(|found| render(&self.store, found)).collect()
+        resources
+            .map(|found| render(&self.store, found, View::NEWEST))
+            .collect()
     }
 }
 

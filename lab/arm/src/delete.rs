@@ -6,6 +6,9 @@ use serde_json::Value;
 
 use crate::{
     cloud::Cloud,
+    compute,
+    conflicts::check_etag,
+    dns,
     error::{ArmError, Result},
     json::Json,
     key::{self, Key},
@@ -13,7 +16,6 @@ use crate::{
     message::{Reply, Request},
     operations::Work,
     store::{Referrer, Resource},
-    write::check_etag,
 };
 
 impl Cloud {
@@ -21,14 +23,21 @@ impl Cloud {
         let Some(resource) = self.store.get(&Key::new(id)).cloned() else {
             return Ok(Reply::empty(204));
         };
-        check_etag(request, id, Some(&resource))?;
+        if let Err(error) = check_etag(request, id, Some(&resource)) {
+            return self.fail_later(request, resource.kind, error);
+        }
+        dns::check_unlinked(&self.store, &resource.key)?;
         self.check_unused(&resource.key, &resource)?;
         if resource.kind.is_synchronous() {
             self.erase(&resource.key);
             return Ok(Reply::empty(200));
         }
-        let work = match resource.kind {
-            Kind::Instance => self.delete_instances(key::parent(id), vec![resource.key])?,
+        let work = match (
+            resource.kind,
+            resource.doc.text("properties/virtualMachineScaleSet/id"),
+        ) {
+            (Kind::Instance, _) => self.delete_instances(key::parent(id), vec![resource.key])?,
+            (Kind::Vm, set) if !set.is_empty() => self.delete_instances(set, vec![resource.key])?,
             _ => Work::removing(resource.key),
         };
         Ok(self.begin(request, 202, work))
@@ -36,9 +45,14 @@ impl Cloud {
 
     /// Refuses to remove `target`, which is `resource` or a child of it, while it is in use.
     pub fn check_unused(&self, target: &Key, resource: &Resource) -> Result<()> {
-        let detachable =
-            |user: &Referrer| resource.kind == Kind::LoadBalancer && user.kind == Kind::Nic;
-        match self.store.users(target).find(|user| !detachable(user)) {
+        // NICs are detached, and the VMs of a Flexible scale set go with it.
+        let gives_way = |user: &Referrer| {
+            matches!(
+                (resource.kind, user.kind),
+                (Kind::LoadBalancer, Kind::Nic) | (Kind::ScaleSet, Kind::Vm)
+            )
+        };
+        match self.store.users(target).find(|user| !gives_way(user)) {
             Some(user) => Err(in_use(target, resource, user)),
             None => Ok(()),
         }
@@ -53,7 +67,7 @@ impl Cloud {
         }
     }
 
-    /// Removes a resource and all that lies under it.
+    /// Removes a resource, all that lies under it, and what is to be deleted with it.
     pub fn erase(&mut self, key: &Key) {
         let nested = self.store.below(key).map(|nested| nested.key.clone());
         for key in nested.chain([key.clone()]).collect::<Vec<_>>() {
@@ -61,19 +75,35 @@ impl Cloud {
                 continue;
             };
             self.touch_targets(&key, &resource.links, &[]);
-            if resource.kind == Kind::LoadBalancer {
-                self.detach_nics(&key);
-            }
-            for nic in resource
-                .doc
-                .items("properties/networkProfile/networkInterfaces")
-            {
-                if nic.is("properties/deleteOption", "Delete") {
-                    self.erase(&Key::new(nic.text("id")));
+            let dependents = match resource.kind {
+                Kind::LoadBalancer => {
+                    self.detach_nics(&key);
+                    continue;
                 }
-            }
+                Kind::ScaleSet => self
+                    .store
+                    .referrers(&key)
+                    .map(|vm| vm.owner.clone())
+                    .collect(),
+                Kind::Vm => deleted_with(resource.doc.at("properties")),
+                _ => continue,
+            };
+            dependents
+                .iter()
+                .for_each(|dependent| self.erase(dependent));
         }
     }
+}
+
+/// The NICs and disks that a VM takes with it.
+fn deleted_with(vm: &Value) -> Vec<Key> {
+    let nics = vm.items("networkProfile/networkInterfaces").iter();
+    let nics = nics.filter(|nic| nic.is("properties/deleteOption", "Delete"));
+    let disks = compute::disks_of(vm).filter(|disk| disk.is("deleteOption", "Delete"));
+    let all = nics.chain(disks.map(|disk| disk.at("managedDisk")));
+    all.filter(|part| part.has("id"))
+        .map(|part| Key::new(part.text("id")))
+        .collect()
 }
 
 fn detach(nic: &mut Resource, target: &Key) {
@@ -121,6 +151,10 @@ fn in_use(target: &Key, resource: &Resource, user: &Referrer) -> ArmError {
         }
         Kind::AvailabilitySet => {
             let message = format!("Availability set {id} cannot be deleted while it holds {by}.");
+            return ArmError::new(409, "OperationNotAllowed", message);
+        }
+        Kind::Disk => {
+            let message = format!("Disk {name} is attached to VM {by}.");
             return ArmError::new(409, "OperationNotAllowed", message);
         }
         Kind::VirtualNetwork if part != id => "InUseSubnetCannotBeDeleted",

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -31,7 +32,11 @@ pub struct Draft {
 impl Draft {
     /// Names the resource and its children, and drops what a client cannot set.
     pub fn new(kind: Kind, id: &str, mut body: Value, old: Option<Resource>) -> Result<Self> {
-        let id = old.as_ref().map_or_else(|| id.into(), |old| old.id.clone());
+        let id: Arc<str> = match &old {
+            Some(old) => old.id.clone(),
+            None if kind.is_dns() => key::with_names(id, str::to_lowercase).into(),
+            None => id.into(),
+        };
         drop_derived(&id, &mut body);
         match kind {
             Kind::Instance => {
@@ -139,10 +144,12 @@ impl Draft {
             key: self.key,
             kind: self.kind,
             guid: self.guid,
+            created: old.map_or_else(Timestamp::now, |old| old.created),
             doc: Arc::new(self.doc),
             state: old.map_or(State::Succeeded, |old| old.state),
             version: old.map_or(1, |old| old.version + 1),
             operation: old.and_then(|old| old.operation),
+            written_child: old.and_then(|old| old.written_child.clone()),
             children: Arc::new(self.children),
             links: self.links.into(),
             claims: self.claims.into(),

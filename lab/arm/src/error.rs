@@ -39,9 +39,20 @@ impl ArmError {
         self
     }
 
+    /// 429 from the network provider, whose only detail says why.
+    pub fn retryable(code: &str, message: &str) -> Self {
+        Self::new(429, "RetryableError", "A retryable error occurred.").with_detail(code, message)
+    }
+
+    /// What a resource provider says of something that it does not have.
+    pub fn missing(id: &str) -> Self {
+        Self::new(404, "NotFound", format!("Resource {id} not found."))
+    }
+
+    /// ARM itself answers for what it tracks, and leaves the rest to the resource provider.
     pub fn not_found(id: &str) -> Self {
-        if key::top_level(id) != id {
-            return Self::new(404, "NotFound", format!("Resource {id} not found."));
+        if key::top_level(id) != id && key::collection(id) != "virtualNetworkLinks" {
+            return Self::missing(id);
         }
         let resource = id.splitn(7, '/').last().unwrap_or(id);
         let group = key::group(id);
@@ -60,6 +71,11 @@ impl ArmError {
 pub fn not_emulated<T>(limit: &str) -> Result<T> {
     let message = format!("This is a limit of the lab's ARM emulator, not of Azure: {limit}.");
     refuse("NotEmulated", message)
+}
+
+/// Fails with 409 `OperationNotAllowed`, which is Compute's code for a conflict with a state.
+pub fn not_allowed<T>(message: impl Into<String>) -> Result<T> {
+    Err(ArmError::new(409, "OperationNotAllowed", message))
 }
 
 /// Fails with 400.

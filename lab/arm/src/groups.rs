@@ -74,12 +74,6 @@ impl Cloud {
     }
 
     pub fn put_group(&mut self, request: &Request) -> Result<Reply> {
-        let name = key::group(&request.path);
-        let allowed = |c: char| c.is_alphanumeric() || "._-()".contains(c);
-        if name.chars().count() > 90 || name.ends_with('.') || !name.chars().all(allowed) {
-            let message = format!("The resource group name '{name}' is invalid.");
-            return refuse("InvalidResourceGroup", message);
-        }
         let body = request.json()?;
         let (location, tags) = (location(&body)?, check_tags(body.at("tags"))?);
         let (status, id) = match self.group(&request.path) {
@@ -154,6 +148,8 @@ impl Cloud {
         self.change_group(group.as_str(), |group| group.deleting = false);
         if blocked.is_empty() {
             self.groups.remove(group);
+            self.role_assignments
+                .retain(|assignment, _| !assignment.within(group));
             return Ok(());
         }
         let blocked: Vec<_> = blocked.iter().map(Key::as_str).collect();
@@ -210,4 +206,15 @@ impl Cloud {
             },
         )
     }
+}
+
+/// Refuses a path that holds an impossible group name.
+pub fn check_group_name(request: &Request) -> Result<()> {
+    let name = key::group(&request.path);
+    let allowed = |c: char| c.is_alphanumeric() || "._-()".contains(c);
+    if name.chars().count() > 90 || name.ends_with('.') || !name.chars().all(allowed) {
+        let message = format!("The resource group name '{name}' is invalid.");
+        return refuse("InvalidResourceGroup", message);
+    }
+    Ok(())
 }

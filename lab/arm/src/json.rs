@@ -90,6 +90,19 @@ pub fn merge(base: &mut Value, changes: &Value) {
     }
 }
 
+/// Gives `base` each field of `defaults` that it lacks, at any depth.
+pub fn fill_from(base: &mut Value, defaults: &Value) {
+    match defaults {
+        _ if base.is_null() => *base = defaults.clone(),
+        Value::Object(defaults) if base.is_object() => {
+            for (key, default) in defaults {
+                fill_from(&mut base[key], default);
+            }
+        }
+        _ => {}
+    }
+}
+
 /// ARM reads null as "not given".
 pub fn drop_nulls(value: &mut Value) {
     match value {

@@ -100,3 +100,16 @@ pub fn group_id(id: &str) -> String {
         group(id)
     )
 }
+
+/// The id with each name after the subscription's changed, as to upper case.
+pub fn with_names(id: &str, change: fn(&str) -> String) -> String {
+    let segments = id
+        .split('/')
+        .enumerate()
+        .map(|(place, segment)| match place {
+            4 => change(segment),
+            8.. if place % 2 == 0 => change(segment),
+            _ => segment.to_owned(),
+        });
+    segments.collect::<Vec<_>>().join("/")
+}

@@ -5,6 +5,7 @@ pub enum Kind {
     ApplicationSecurityGroup,
     AvailabilitySet,
     BastionHost,
+    Disk,
     DnsLink,
     DnsRecordA,
     DnsRecordAaaa,
@@ -33,6 +34,7 @@ const TYPES: &[(Kind, &str)] = &[
     (ApplicationSecurityGroup, "Microsoft.Network/applicationSecurityGroups"),
     (AvailabilitySet, "Microsoft.Compute/availabilitySets"),
     (BastionHost, "Microsoft.Network/bastionHosts"),
+    (Disk, "Microsoft.Compute/disks"),
     (DnsLink, "Microsoft.Network/privateDnsZones/virtualNetworkLinks"),
     (DnsRecordA, "Microsoft.Network/privateDnsZones/A"),
     (DnsRecordAaaa, "Microsoft.Network/privateDnsZones/AAAA"),
@@ -66,8 +68,17 @@ impl Kind {
         found.map_or("", |(_, name)| name)
     }
 
+    /// Whether Azure's network provider serves it. Private DNS has only its namespace in common.
     pub fn is_network(self) -> bool {
-        self == InstanceNic || self.type_name().starts_with("Microsoft.Network/")
+        self == InstanceNic || self.type_name().starts_with("Microsoft.Network/") && !self.is_dns()
+    }
+
+    pub fn is_dns(self) -> bool {
+        matches!(self, DnsZone | DnsLink) || self.is_dns_record()
+    }
+
+    pub fn is_dns_record(self) -> bool {
+        matches!(self, DnsRecordA | DnsRecordAaaa)
     }
 
     /// Whether it lies directly in a resource group.
@@ -77,10 +88,7 @@ impl Kind {
 
     /// Whether a write is complete when it is answered.
     pub fn is_synchronous(self) -> bool {
-        matches!(
-            self,
-            AvailabilitySet | Identity | DnsRecordA | DnsRecordAaaa
-        )
+        matches!(self, AvailabilitySet | Identity) || self.is_dns_record()
     }
 
     /// The lists under `properties` whose items have ids of their own.

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Method};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use crate::{
     error::{ArmError, Result, UNKNOWN_ROUTE, refuse},
@@ -22,6 +23,8 @@ pub struct Request {
     pub body: Bytes,
     /// The client id, once the token has been checked.
     pub caller: String,
+    /// What its entries in the activity log have in common.
+    pub correlation: Uuid,
 }
 
 impl Request {
@@ -39,6 +42,7 @@ impl Request {
             headers: HeaderMap::new(),
             body: Bytes::new(),
             caller: String::new(),
+            correlation: Uuid::new_v4(),
         }
     }
 
@@ -46,6 +50,10 @@ impl Request {
         let mut pairs = self.query.iter();
         let (_, value) = pairs.find(|(key, _)| key.eq_ignore_ascii_case(name))?;
         Some(value)
+    }
+
+    pub fn api_version(&self) -> &str {
+        self.parameter("api-version").unwrap_or_default()
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {

@@ -16,6 +16,7 @@ use crate::{
     error::{ArmError, Result},
     json::Json,
     key::{self, Key},
+    kind::Kind,
     message::{Reply, Request},
     store::State,
 };
@@ -31,13 +32,15 @@ const REMEMBERED: usize = 50_000;
 pub struct Work {
     /// Resources that are Creating or Updating until then.
     pub settles: Vec<Key>,
+    /// The child through which a network resource was written.
+    pub child: Option<Key>,
     /// Resources that are Deleting until then.
     pub removes: Vec<Key>,
     pub removes_group: Option<Key>,
     /// Machines whose bootstrap decides the outcome.
     pub boots: Vec<Key>,
-    /// A resource whose etag changes at the end.
-    pub touches: Option<Key>,
+    /// Other resources whose etags move at the end.
+    pub touches: Vec<Key>,
     pub failure: Option<ArmError>,
     pub output: Option<Value>,
 }
@@ -109,7 +112,7 @@ impl Cloud {
     /// Starts an operation, and answers with where to poll it.
     pub fn begin(&mut self, request: &Request, status: u16, work: Work) -> Reply {
         let name = Uuid::new_v4();
-        let write = Write::of(request, name);
+        let write = Write::of(request);
         for key in work.settles.iter().chain(&work.removes) {
             let Some(resource) = self.store.get(key) else {
                 continue;
@@ -117,14 +120,15 @@ impl Cloud {
             let network = resource.kind.is_network();
             let state = match resource.operation {
                 _ if resource.state == State::Deleting => State::Deleting,
-                None if !network => State::Creating,
+                None if !network && resource.kind != Kind::Disk => State::Creating,
                 _ => State::Updating,
             };
             if let Some(running) = resource.operation.filter(|_| network) {
-                self.supersede(running, &write, name);
+                self.supersede(running, name);
             }
             self.store.update(key, |resource| {
                 resource.operation = Some(name);
+                resource.written_child = work.child.clone();
                 resource.state = state;
             });
         }
@@ -133,7 +137,7 @@ impl Cloud {
         }
 
         let (origin, subscription) = (&request.origin, key::subscription(&request.path));
-        let version = request.parameter("api-version").unwrap_or_default();
+        let version = request.api_version();
         let url = |route: &str| {
             format!("{origin}/subscriptions/{subscription}/{route}/{name}?api-version={version}")
         };
@@ -180,12 +184,10 @@ impl Cloud {
             .with_header("retry-after-ms", USUAL.as_millis())
     }
 
-    /// A write cancels a running write to the same URL.
-    fn supersede(&mut self, running: Uuid, write: &Write, by: Uuid) {
-        let same = self.operations.all.get(&running).is_some_and(|running| {
-            running.work.removes.is_empty() && running.write.path.eq_ignore_ascii_case(&write.path)
-        });
-        if same {
+    /// A write of a network resource cancels a running write of it, or of one of its children.
+    fn supersede(&mut self, running: Uuid, by: Uuid) {
+        let overtaken = self.operations.all.get(&running);
+        if overtaken.is_some_and(|overtaken| overtaken.work.removes.is_empty()) {
             let detail =
                 format!("Operation {running} was canceled and superseded by operation {by}.");
             let error = ArmError::new(409, "Canceled", "Operation was canceled.")
@@ -251,9 +253,7 @@ impl Cloud {
                 self.erase(key);
             }
         }
-        if let Some(key) = &work.touches {
-            self.store.update(key, |resource| resource.version += 1);
-        }
+        work.touches.iter().for_each(|key| self.store.touch(key));
         let failed_boot = || work.boots.iter().find_map(|vm| self.boot_failure(vm));
         let failure = work.failure.or_else(failed_boot);
         for key in &work.settles {
@@ -267,7 +267,11 @@ impl Cloud {
             self.store.update(key, |resource| match resource.state {
                 State::Deleting => {}
                 _ if failed => resource.state = State::Failed,
-                _ if resource.operation == Some(name) => resource.state = State::Succeeded,
+                _ if resource.operation == Some(name) => {
+                    let is_new_vm = resource.kind == Kind::Vm && resource.state == State::Creating;
+                    resource.version += u64::from(resource.kind.is_network() || is_new_vm);
+                    resource.state = State::Succeeded;
+                }
                 _ => {}
             });
         }
@@ -324,7 +328,7 @@ impl Cloud {
     pub fn operation_result(&self, request: &Request, name: &str) -> Result<Reply> {
         let operation = self.operation(name)?;
         let Some((_, status)) = &operation.end else {
-            let version = request.parameter("api-version").unwrap_or_default();
+            let version = request.api_version();
             let again = format!("{}{}?api-version={version}", request.origin, request.path);
             return Ok(self.pace(Reply::empty(202)).with_header("location", again));
         };

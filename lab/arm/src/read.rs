@@ -11,17 +11,17 @@ use crate::{
     kind::Kind,
     message::{Reply, Request},
     paging::page,
-    render::{render, render_child},
+    render::{View, render, render_child},
     store::Resource,
 };
 
 impl Cloud {
     pub fn show(&self, request: &Request, resource: &Resource) -> Value {
-        let mut body = render(&self.store, resource);
+        let mut body = render(&self.store, resource, View::of(request));
         let wants_view =
             request.expands("instanceView") || request.parameter("statusOnly") == Some("true");
         if wants_view && resource.guest.is_some() {
-            let view = compute::instance_view(&self.store, resource);
+            let view = compute::machine_view(resource);
             body.set("properties/instanceView", view);
         }
         body
@@ -33,7 +33,12 @@ impl Cloud {
         kind: Kind,
         among: impl Iterator<Item = &'a Resource>,
     ) -> Result<Reply> {
-        let found = among.filter(|resource| resource.kind == kind);
+        let set = request.filter("'virtualMachineScaleSet/id' eq");
+        let found = among.filter(|resource| {
+            resource.kind == kind
+                && set
+                    .is_none_or(|set| resource.doc.is("properties/virtualMachineScaleSet/id", set))
+        });
         let keyed = found.map(|found| (found.key.as_str(), found));
         let across_groups = key::group(&request.path).is_empty();
         page(request, keyed, |resource| {
@@ -58,7 +63,12 @@ impl Cloud {
     ) -> Result<Reply> {
         let parent = self.store.require(parent)?;
         match named(parent.doc.at("properties").items(collection), name) {
-            Some(child) => Ok(Reply::ok(render_child(&self.store, parent, child))),
+            Some(child) => Ok(Reply::ok(render_child(
+                &self.store,
+                parent,
+                child,
+                View::of(request),
+            ))),
             None => Err(ArmError::not_found(&request.path)),
         }
     }
@@ -73,7 +83,7 @@ impl Cloud {
         let children = parent.doc.at("properties").items(collection).iter();
         let keyed = children.map(|child| (child.text("name"), child));
         page(request, keyed, |child| {
-            render_child(&self.store, parent, child)
+            render_child(&self.store, parent, child, View::of(request))
         })
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     draft::Draft,
-    error::{Result, refuse},
+    error::{ArmError, Result, refuse},
     json::{Json, reference},
     key::{self, Key},
     kind::Kind,
@@ -34,6 +34,7 @@ fn target_of(field: &str) -> Option<&'static str> {
         "publicIPPrefix" | "publicIpPrefixes" => "publicIPPrefixes",
         "routeTable" => "routeTables",
         "subnet" => "subnets",
+        "virtualMachineScaleSet" => "virtualMachineScaleSets",
         "virtualNetwork" => "virtualNetworks",
         _ => return None,
     })
@@ -69,6 +70,16 @@ pub fn resolve(store: &Store, draft: &mut Draft) -> Result<()> {
     }
     draft.links = walk.links;
     Ok(())
+}
+
+pub const NOT_PROVISIONED: &str = "ReferencedResourceNotProvisioned";
+
+/// The provider takes the id from the first "used by resource" that it finds.
+pub fn not_provisioned(target: &str, user: &str, state: State) -> String {
+    format!(
+        "Cannot proceed with operation because resource {target} used by resource {user} is not in Succeeded state. Resource is in {} state.",
+        state.name()
+    )
 }
 
 /// Whether an ipConfiguration or a frontend is IPv6.
@@ -142,6 +153,9 @@ impl Walk<'_> {
             None => self.foreign(&to, from)?,
         };
         let Some(id) = id else {
+            if matches!(target, "networkInterfaces" | "publicIPPrefixes") {
+                return Err(ArmError::missing(given));
+            }
             let message = format!("Resource {given} referenced by resource {from} was not found.");
             return refuse("InvalidResourceReference", message);
         };
@@ -161,17 +175,15 @@ impl Walk<'_> {
         };
         let had_link = |old: &Resource| old.links.iter().any(|link| link.to == *to);
         let unusable = match holder.state {
-            State::Failed => true,
+            State::Failed => holder.kind.is_network(),
             State::Deleting => !self.old.is_some_and(had_link),
             _ => false,
         };
         if unusable {
-            // The provider takes the id from the first "used by resource" that it finds.
-            let (holder, state) = (&holder.id, holder.state.name());
-            let message = format!(
-                "Cannot proceed with operation because resource {holder} used by resource {from} is not in Succeeded state. Resource is in {state} state."
+            return refuse(
+                NOT_PROVISIONED,
+                not_provisioned(&holder.id, from, holder.state),
             );
-            return refuse("ReferencedResourceNotProvisioned", message);
         }
         Ok(Some(id.clone()))
     }

@@ -4,12 +4,40 @@ use serde_json::{Value, json};
 
 use crate::{
     compute,
+    defaults::add_defaults,
+    dns,
     json::{Json, reference},
     key::{self, Key},
-    kind::Kind,
+    message::Request,
     network,
     store::{Resource, Store},
 };
+
+/// How a resource was asked for.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    api_version: &'a str,
+    /// False for the answer to a write.
+    pub is_read: bool,
+}
+
+impl<'a> View<'a> {
+    pub const NEWEST: View<'static> = View {
+        api_version: "9999",
+        is_read: true,
+    };
+
+    pub fn of(request: &'a Request) -> Self {
+        Self {
+            api_version: request.api_version(),
+            is_read: request.is_read(),
+        }
+    }
+
+    pub fn is_since(self, api_version: &str) -> bool {
+        self.api_version >= api_version
+    }
+}
 
 /// A field that lists, or names, what refers to a resource.
 struct Backlink {
@@ -68,54 +96,63 @@ fn backlinks(collection: &str) -> &'static [Backlink] {
 pub fn drop_derived(id: &str, body: &mut Value) {
     body.unset("etag");
     body.unset("resources");
+    body.unset("kind");
     let Some(properties) = body.at_mut("properties") else {
         return;
     };
     let backlinks = backlinks(key::collection(id)).iter();
-    let always = ["provisioningState", "instanceView", "defaultSecurityRules"];
-    for field in backlinks.map(|backlink| backlink.field).chain(always) {
+    let always = ["provisioningState", "instanceView", "timeCreated"];
+    let own: &[&str] = match key::collection(id) {
+        "networkInterfaces" => &["macAddress", "primary"],
+        "networkSecurityGroups" => &["defaultSecurityRules"],
+        "privateLinkServices" => &["networkInterfaces"],
+        "virtualMachineScaleSets" => &["virtualMachineProfile/timeCreated"],
+        _ => &[],
+    };
+    let backlinks = backlinks.map(|backlink| backlink.field);
+    for field in backlinks.chain(always).chain(own.iter().copied()) {
         properties.unset(field);
     }
+    network::drop_pool_rules(properties);
     if let Some(Value::Array(addresses)) = properties.at_mut("loadBalancerBackendAddresses") {
         addresses.retain(|address| !address.text("properties/ipAddress").is_empty());
     }
 }
 
-pub fn render(store: &Store, resource: &Resource) -> Value {
+pub fn render(store: &Store, resource: &Resource, view: View) -> Value {
     let mut body = Value::clone(&resource.doc);
     let etag = resource.etag();
-    derive(store, resource, &etag, &mut body);
+    derive(store, resource, &etag, view, &mut body);
     for collection in resource.kind.collections() {
         for child in body.slot("properties").items_mut(collection) {
-            derive(store, resource, &etag, child);
+            derive(store, resource, &etag, view, child);
         }
     }
     match resource.kind {
-        Kind::SecurityGroup => network::add_default_rules(&mut body),
-        Kind::PublicIp => network::hide_unassigned_address(&mut body),
-        Kind::Vm | Kind::Instance | Kind::ScaleSet | Kind::Extension => {
-            compute::present(store, resource, &mut body);
-        }
-        _ => {}
+        kind if kind.is_network() => network::present(store, resource, view, &mut body),
+        kind if kind.is_dns() => dns::present(store, resource, &mut body),
+        _ => compute::present(store, resource, view, &mut body),
     }
     body
 }
 
 /// One of the children inside `parent`.
-pub fn render_child(store: &Store, parent: &Resource, child: &Value) -> Value {
+pub fn render_child(store: &Store, parent: &Resource, child: &Value, view: View) -> Value {
     let mut body = child.clone();
-    derive(store, parent, &parent.etag(), &mut body);
+    derive(store, parent, &parent.etag(), view, &mut body);
     body
 }
 
-fn derive(store: &Store, resource: &Resource, etag: &str, body: &mut Value) {
+fn derive(store: &Store, resource: &Resource, etag: &str, view: View, body: &mut Value) {
     let id = body.text("id").to_owned();
+    let key = Key::new(&id);
     body.set("etag", etag);
+    add_defaults(body, view);
     let properties = body.slot("properties");
-    properties.set("provisioningState", resource.state.name());
+    properties.set("provisioningState", resource.state_of(&key).name());
     for backlink in backlinks(key::collection(&id)) {
         let mut found = store
-            .referrers(&Key::new(&id))
+            .referrers(&key)
             .filter(|referrer| {
                 backlink
                     .from
@@ -131,8 +168,13 @@ fn derive(store: &Store, resource: &Resource, etag: &str, body: &mut Value) {
             properties.set(backlink.field, found.collect::<Value>());
         }
     }
-    if properties.has("backendIPConfigurations") {
-        list_members_as_addresses(properties);
+    match key::collection(&id) {
+        "backendAddressPools" if view.is_since("2020-04-01") => {
+            list_members_as_addresses(properties)
+        }
+        "subnets" => network::present_subnet(resource, view, body),
+        "virtualNetworkPeerings" => network::present_peering(store, resource, properties),
+        _ => {}
     }
 }
 

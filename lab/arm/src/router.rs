@@ -5,6 +5,7 @@ use crate::{
     cloud::Cloud,
     compute::{self, PowerState},
     error::{ArmError, Result},
+    groups::check_group_name,
     key::{self, Key},
     kind::{Kind, is_writable_child},
     message::{Reply, Request},
@@ -38,8 +39,15 @@ impl Cloud {
     }
 
     fn route_subscription(&mut self, request: &Request, path: &[&str]) -> Result<Reply> {
+        check_group_name(request)?;
         let group = &request.path;
         match (request.method.as_str(), path) {
+            (_, [.., "microsoft.authorization", "roleassignments"]) => {
+                self.route_role_assignment(request, true)
+            }
+            (_, [.., "microsoft.authorization", "roleassignments", _]) => {
+                self.route_role_assignment(request, false)
+            }
             ("GET", []) => Ok(Reply::ok(catalog::subscription(
                 self,
                 key::subscription(&request.path),
@@ -94,17 +102,6 @@ impl Cloud {
                     "default",
                 ],
             ) => self.resource_tags(request),
-            (
-                "DELETE",
-                [
-                    "resourcegroups",
-                    _,
-                    "providers",
-                    "microsoft.compute",
-                    "disks",
-                    name,
-                ],
-            ) => self.delete_disk(group, name),
             (_, ["resourcegroups", _, "providers", _, _, ..]) => self.route_resource(request),
             _ => request.unknown_route(),
         }
@@ -164,7 +161,13 @@ impl Cloud {
         );
         let (kind, method) = (target.kind, request.method.as_str());
         if !kind.is_top_level() {
-            self.store.require(key::top_level(&id))?;
+            let owner = self.store.require(key::top_level(&id))?;
+            if kind == Kind::Instance && target.is_list && compute::is_flexible(&owner.doc) {
+                return self.list_flexible_vms(request, owner);
+            }
+            if kind == Kind::Instance && !target.is_list {
+                compute::check_instance_id(key::name(&id))?;
+            }
         }
         match (method, target.rest.as_slice()) {
             ("GET", []) if target.is_list => {
@@ -178,6 +181,11 @@ impl Cloud {
             ("GET", []) => Ok(Reply::ok(self.show(request, self.store.require(&id)?))),
             ("PUT" | "PATCH", []) if kind != Kind::InstanceNic => self.write(request, kind, &id),
             ("DELETE", []) if kind != Kind::InstanceNic => self.delete(request, &id),
+            (_, [collection, name @ ..])
+                if kind == Kind::ScaleSet && collection.eq_ignore_ascii_case("extensions") =>
+            {
+                self.route_model_extension(request, &id, name)
+            }
             (_, [action]) if matches!(kind, Kind::Vm | Kind::Instance | Kind::ScaleSet) => {
                 self.route_action(request, kind, &id, &action.to_ascii_lowercase())
             }
@@ -206,9 +214,11 @@ impl Cloud {
         action: &str,
     ) -> Result<Reply> {
         match (request.method.as_str(), kind, action) {
+            ("GET", Kind::ScaleSet, "instanceview") => {
+                compute::scale_set_view(&self.store, self.store.require(id)?).map(Reply::ok)
+            }
             ("GET", _, "instanceview") => {
-                let view = compute::instance_view(&self.store, self.store.require(id)?);
-                Ok(Reply::ok(view))
+                Ok(Reply::ok(compute::machine_view(self.store.require(id)?)))
             }
             ("GET", Kind::ScaleSet, "networkinterfaces") => {
                 let nested = self.store.below(&self.store.require(id)?.key);
@@ -220,9 +230,10 @@ impl Cloud {
             ("POST", Kind::Vm | Kind::Instance, "retrievebootdiagnosticsdata") => {
                 self.boot_diagnostics(request, id)
             }
-            ("POST", _, "start" | "restart" | "redeploy") => {
+            ("POST", _, "start" | "restart" | "redeploy" | "reimage") => {
                 self.switch(request, id, PowerState::Running)
             }
+            ("POST", Kind::Vm, "generalize") => self.generalize(request, id),
             ("POST", _, "poweroff") => self.switch(request, id, PowerState::Stopped),
             ("POST", _, "deallocate") => self.switch(request, id, PowerState::Deallocated),
             _ => request.unknown_route(),

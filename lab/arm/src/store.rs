@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use jiff::Timestamp;
 use serde_json::Value;
 use uuid::Uuid;
 
@@ -73,12 +74,15 @@ pub struct Resource {
     pub key: Key,
     pub kind: Kind,
     pub guid: Uuid,
+    pub created: Timestamp,
     /// What was written, with defaults and secrets, without what ARM derives.
     pub doc: Arc<Value>,
     pub state: State,
     pub version: u64,
     /// The latest operation on it.
     pub operation: Option<Uuid>,
+    /// The child that this operation wrote, if it was not the whole resource.
+    pub written_child: Option<Key>,
     /// The ids of the children inside `doc`.
     pub children: Arc<HashMap<Key, Arc<str>>>,
     pub links: Arc<[Link]>,
@@ -90,11 +94,25 @@ pub struct Resource {
 
 impl Resource {
     pub fn etag(&self) -> String {
-        if !self.kind.is_network() {
-            return format!("\"{}\"", self.version);
-        }
         let guid = self.guid.as_u128().wrapping_mul(self.version.into());
-        format!("W/\"{}\"", Uuid::from_u128(guid.rotate_left(32)))
+        let guid = Uuid::from_u128(guid.rotate_left(32));
+        match self.kind {
+            Kind::DnsLink => format!("\"{guid}\""),
+            kind if kind.is_dns() => guid.to_string(),
+            kind if kind.is_network() => format!("W/\"{guid}\""),
+            _ => format!("\"{}\"", self.version),
+        }
+    }
+
+    /// The state of the resource itself or of one of its children. A child's write spares its siblings.
+    pub fn state_of(&self, part: &Key) -> State {
+        let is_spared = |child: &Key| child != part && *part != self.key;
+        match self.state {
+            State::Updating if self.written_child.as_ref().is_some_and(is_spared) => {
+                State::Succeeded
+            }
+            state => state,
+        }
     }
 }
 
@@ -139,6 +157,16 @@ impl Store {
         referrers.into_iter().flat_map(BTreeMap::values)
     }
 
+    /// The resource of this kind that refers to `key`, such as a NIC's VM.
+    pub fn referrer(&self, key: &Key, kind: Kind) -> Option<&Resource> {
+        self.get(
+            &self
+                .referrers(key)
+                .find(|referrer| referrer.kind == kind)?
+                .owner,
+        )
+    }
+
     /// What refers to `key`, or to anything under it, from outside.
     pub fn users<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = &'a Referrer> {
         let nested = key.below(&self.referrers).flat_map(|(_, by)| by.values());
@@ -180,6 +208,11 @@ impl Store {
             change(&mut resource);
             self.put(resource);
         }
+    }
+
+    /// Moves a resource's etag.
+    pub fn touch(&mut self, key: &Key) {
+        self.update(key, |resource| resource.version += 1);
     }
 
     pub fn remove(&mut self, key: &Key) -> Option<Resource> {

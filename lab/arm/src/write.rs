@@ -3,12 +3,13 @@
 use std::{collections::HashSet, sync::Arc};
 
 use http::Method;
-use serde_json::Value;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::{
     cloud::Cloud,
     compute,
+    conflicts::{check_targets_settled, check_turn},
     draft::Draft,
     error::{ArmError, Result, refuse},
     json::{Json, merge, named},
@@ -18,7 +19,7 @@ use crate::{
     network,
     operations::Work,
     references,
-    render::{render, render_child},
+    render::{View, render, render_child},
     store::{Link, Resource, State},
     tags::check_tags,
 };
@@ -26,55 +27,108 @@ use crate::{
 impl Cloud {
     /// PUT or PATCH of a whole resource.
     pub fn write(&mut self, request: &Request, kind: Kind, id: &str) -> Result<Reply> {
-        let patch = request.method == Method::PATCH;
+        let (patch, view) = (request.method == Method::PATCH, View::of(request));
         let old = self.store.get(&Key::new(id)).cloned();
         if old.is_none() && (patch || kind == Kind::Instance) {
             return Err(ArmError::not_found(id));
         }
-        self.check_writable(request, id, old.as_ref())?;
+        if let Err(error) = self.check_writable(request, id, old.as_ref()) {
+            return self.fail_later(request, kind, error);
+        }
         let mut body = request.json()?;
         check_tags(body.at("tags"))?;
         if let Some(old) = &old {
             if patch && kind.is_network() {
-                return Ok(self.retag(old, &body));
+                return Ok(self.retag(old, &body, view));
             }
             if patch || matches!(kind, Kind::ScaleSet | Kind::Vm) {
                 let changes = std::mem::replace(&mut body, Value::clone(&old.doc));
                 merge(&mut body, &changes);
             }
         }
+        if kind == Kind::VirtualNetwork {
+            network::fill_policies(body.items_mut("properties/subnets"), view);
+        }
         let work = match (kind, &old) {
             (Kind::ScaleSet, _) => self.write_scale_set(id, body)?,
             (Kind::Instance, Some(old)) => self.write_instance(old, &body)?,
             (Kind::Vm, _) => self.write_vm(id, body)?,
             (Kind::Extension, _) => self.write_extension(id, body)?,
+            _ if kind.is_network() => self.write_network(kind, id, body, None)?,
             _ => Work::on(&self.save(kind, id, body)?.key),
         };
-        let mut reply = match (kind, old) {
-            (Kind::Instance, _) => return Ok(self.begin(request, 202, work)),
-            (Kind::AvailabilitySet, _) | (_, Some(_)) => Reply::empty(200),
-            (_, None) => Reply::empty(201),
-        };
-        if !kind.is_synchronous() {
-            reply = self.begin(request, reply.status, work);
+        let new = self.store.require(id)?;
+        let unchanged = old.as_ref().filter(|old| {
+            old.state == State::Succeeded
+                && old.doc.at("tags") == new.doc.at("tags")
+                && network::same_settings(old, new)
+        });
+        let keeps_etag = matches!(
+            kind,
+            Kind::VirtualNetwork | Kind::Nic | Kind::ScaleSet | Kind::Instance
+        );
+        if let Some(old) = unchanged.filter(|_| keeps_etag) {
+            self.store.update(&old.key, |new| new.version = old.version);
         }
-        reply.body = Body::Json(render(&self.store, self.store.require(id)?));
+        let status = match kind {
+            Kind::Disk | Kind::DnsZone | Kind::DnsLink => 202,
+            _ if old.is_some() || kind == Kind::AvailabilitySet => 200,
+            _ => 201,
+        };
+        let names_operation = match kind {
+            Kind::Nic if old.is_none() => !view.is_since("2020-11-01"),
+            Kind::Vm if unchanged.is_some() => !view.is_since(compute::ETAGS_SINCE),
+            _ => true,
+        };
+        let mut reply = Reply::empty(status);
+        if !kind.is_synchronous() {
+            let begun = self.begin(request, status, work);
+            if names_operation {
+                reply = begun;
+            }
+        }
+        reply.body = Body::Json(match kind {
+            Kind::DnsZone | Kind::DnsLink => json!({}),
+            _ => render(&self.store, self.store.require(id)?, view),
+        });
         Ok(reply)
     }
 
+    /// Saves a network resource that a client wrote whole, or through its `child`.
+    fn write_network(
+        &mut self,
+        kind: Kind,
+        id: &str,
+        body: Value,
+        child: Option<Key>,
+    ) -> Result<Work> {
+        let old = self.store.get(&Key::new(id)).cloned();
+        let served_machines = network::serves_machines(&self.store, &Key::new(id));
+        let new = self.save(kind, id, body)?;
+        check_targets_settled(&self.store, old.as_ref(), &new)?;
+        let change = network::Change {
+            old: old.as_ref(),
+            new: &new,
+            child,
+            served_machines,
+        };
+        Ok(change.work(&self.store))
+    }
+
     /// All that PATCH can change in a network resource is its tags.
-    fn retag(&mut self, old: &Resource, body: &Value) -> Reply {
+    fn retag(&mut self, old: &Resource, body: &Value, view: View) -> Reply {
         let mut resource = old.clone();
         if body.has("tags") {
             Arc::make_mut(&mut resource.doc).set("tags", body.at("tags").clone());
             resource.version += 1;
             self.store.put(resource.clone());
         }
-        Reply::ok(render(&self.store, &resource))
+        Reply::ok(render(&self.store, &resource, view))
     }
 
     /// PUT or DELETE of a child, which is a write of its parent.
     pub fn write_child(&mut self, request: &Request, id: &str) -> Result<Reply> {
+        let (key, view) = (Key::new(id), View::of(request));
         let parent = self.store.require(key::parent(id))?.clone();
         self.check_writable(request, id, Some(&parent))?;
         let path = format!("properties/{}", key::collection(id));
@@ -88,46 +142,27 @@ impl Cloud {
             (_, old) => {
                 let mut child = request.json()?;
                 child.set("name", name);
-                if key::collection(id) == "backendAddressPools" {
-                    let addresses = "properties/loadBalancerBackendAddresses";
-                    child.fill(addresses, Value::Array(Vec::new()));
+                match key::collection(id) {
+                    "backendAddressPools" => {
+                        child.fill("properties/loadBalancerBackendAddresses", json!([]))
+                    }
+                    "subnets" => network::fill_policies(std::slice::from_mut(&mut child), view),
+                    _ => {}
                 }
                 children.insert(position.unwrap_or(children.len()), child);
                 if old.is_some() { 200 } else { 201 }
             }
         };
+        check_turn(&parent, &key)?;
         let mut body = Value::clone(&parent.doc);
         body.set(&path, children);
-        self.save(parent.kind, &parent.id, body)?;
-        let mut reply = self.begin(request, status, Work::on(&parent.key));
+        let work = self.write_network(parent.kind, &parent.id, body, Some(key))?;
+        let mut reply = self.begin(request, status, work);
         let parent = self.store.require(&parent.id)?;
         if let Some(child) = named(parent.doc.items(&path), name) {
-            reply.body = Body::Json(render_child(&self.store, parent, child));
+            reply.body = Body::Json(render_child(&self.store, parent, child, view));
         }
         Ok(reply)
-    }
-
-    /// Refuses a write to something that is going away, or whose etag has moved on.
-    pub fn check_writable(
-        &self,
-        request: &Request,
-        id: &str,
-        old: Option<&Resource>,
-    ) -> Result<()> {
-        self.check_group_open(id)?;
-        let owner = self.store.get(&Key::new(key::top_level(id)));
-        let mut affected = old.into_iter().chain(owner);
-        if let Some(busy) = affected.find(|resource| resource.state == State::Deleting) {
-            let message = format!("{} is being deleted.", busy.id);
-            return Err(if busy.kind.is_network() {
-                ArmError::new(429, "RetryableError", "A retryable error occurred.")
-                    .with_detail("RetryableErrorDueToAnotherOperation", &message)
-                    .retry_after(1)
-            } else {
-                ArmError::new(409, "OperationNotAllowed", message)
-            });
-        }
-        check_etag(request, id, old)
     }
 
     /// Validates a body, fills in its defaults, and stores it.
@@ -150,7 +185,7 @@ impl Cloud {
                 .set("properties/principalId", draft.guid.to_string());
             let client_id = Uuid::from_u128(draft.guid.as_u128().swap_bytes());
             draft.doc.set("properties/clientId", client_id.to_string());
-        } else {
+        } else if !kind.is_dns() {
             compute::prepare(&self.store, &self.tenant, &mut draft)?;
         }
         self.check_quota(&draft)?;
@@ -169,7 +204,7 @@ impl Cloud {
         Ok(resource)
     }
 
-    /// Joining or leaving a load balancer or a public IP changes its etag.
+    /// A network resource lists what uses it, so its etag moves when that changes.
     pub fn touch_targets(&mut self, own: &Key, before: &[Link], after: &[Link]) {
         if before == after {
             return;
@@ -178,39 +213,16 @@ impl Cloud {
             (before.iter().collect(), after.iter().collect());
         for link in before.symmetric_difference(&after) {
             let target = link.to.top_level();
-            let shows_it = ["loadbalancers", "publicipaddresses"];
-            if target != *own && shows_it.contains(&key::collection(target.as_str())) {
-                self.store.update(&target, |target| target.version += 1);
+            if target != *own
+                && self
+                    .store
+                    .get(&target)
+                    .is_some_and(|target| target.kind.is_network())
+            {
+                self.store.touch(&target);
             }
         }
     }
-}
-
-pub fn check_etag(request: &Request, id: &str, old: Option<&Resource>) -> Result<()> {
-    let failed = |message: String| ArmError::new(412, "PreconditionFailed", message);
-    if request.header("if-none-match") == Some("*") && old.is_some() {
-        return Err(failed(format!("{id} already exists.")));
-    }
-    let Some(given) = request.header("if-match").filter(|etag| !etag.is_empty()) else {
-        return Ok(());
-    };
-    let Some(old) = old else {
-        return Err(failed(format!(
-            "Etag {given} was given, but {id} does not exist."
-        )));
-    };
-    let etag = old.etag();
-    if given == "*" || given == etag {
-        return Ok(());
-    }
-    let message =
-        format!("Etag provided in if-match header {given} does not match etag {etag} of resource.");
-    Err(if old.kind.is_network() {
-        failed("Precondition failed.".into())
-            .with_detail("PreconditionFailedEtagMismatch", &message)
-    } else {
-        failed(message)
-    })
 }
 
 fn check_name(name: &str) -> Result<()> {

@@ -150,7 +150,7 @@ fn lack(object: &Value) -> Option<String> {
             format!("imitates only AzurePublicCloud, not {cloud}")
         }
         "AzureMachinePool" if object.is("/spec/orchestrationMode", "Flexible") => {
-            "has no Flexible scale sets".into()
+            "runs Flexible scale sets only with its stand-in".into()
         }
         _ => return None,
     };

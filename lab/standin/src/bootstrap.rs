@@ -1,5 +1,6 @@
 //! A machine's customData, as the kubeadm bootstrap provider writes it.
 
+use kubetrial_model::json::JsonExt;
 use serde_json::{Value, json};
 
 use crate::json::{Json, merged, non_empty, pruned};
@@ -34,7 +35,7 @@ pub fn files(config: &Value, objects: &Objects) -> Result<Vec<Value>, String> {
         if source.is_null() {
             return Ok(file.clone());
         }
-        let (name, key) = (source.text("/name"), source.text("/key"));
+        let (name, key) = (source.name(), source.text_or_empty("/key"));
         let secret = objects.get(kinds::SECRET, name);
         let content = secret.and_then(|secret| secret["data"][key].decoded(""));
         let content = content.ok_or_else(|| format!("key {key} of Secret {name}"))?;

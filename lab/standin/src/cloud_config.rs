@@ -1,5 +1,6 @@
 //! `azure.json`, the cloud provider's settings, as CAPZ writes it.
 
+use kubetrial_model::json::JsonExt;
 use serde_json::{Value, json};
 
 use crate::arm::Credentials;
@@ -10,7 +11,10 @@ use crate::network::spec::{ClusterSpec, Role};
 pub fn azure_json(cluster: &ClusterSpec, principal: &Credentials, machine: &Value) -> Value {
     let network = &cluster.network;
     let subnet = network.subnet(Role::Node);
-    let managed = matches!(machine.text("/identity"), "SystemAssigned" | "UserAssigned");
+    let managed = matches!(
+        machine.text_or_empty("/identity"),
+        "SystemAssigned" | "UserAssigned"
+    );
     let settings = json!({
         "cloud": cluster.azure_environment,
         "tenantId": principal.tenant,
@@ -41,7 +45,7 @@ pub fn azure_json(cluster: &ClusterSpec, principal: &Credentials, machine: &Valu
     let limits = overrides
         .items("/rateLimits")
         .iter()
-        .map(|limit| match limit.text("/name") {
+        .map(|limit| match limit.name() {
             "defaultRateLimit" => numeric(&limit["config"]),
             name => json!({name: numeric(&limit["config"])}),
         });

@@ -45,7 +45,7 @@ impl Site<'_> {
         let given = given
             .iter()
             .find_map(|pointer| recipe.machine.at(pointer).as_bool());
-        let size = recipe.machine.text("/vmSize");
+        let size = recipe.machine.text_or_empty("/vmSize");
         let of_size = || cx.shared.sizes.is_accelerated(self.cloud, size);
         let accelerated = match given {
             Some(given) => given,
@@ -143,7 +143,7 @@ pub async fn manage(cx: Context) {
 pub fn infrastructure(cluster: &Value) -> Key {
     Key::new(
         kinds::AZURE_CLUSTER,
-        cluster.text("/spec/infrastructureRef/name"),
+        cluster.text_or_empty("/spec/infrastructureRef/name"),
     )
 }
 
@@ -260,7 +260,7 @@ async fn each_group<F: Future<Output = ()>>(cx: &Context, work: impl Fn(Group) -
         let unseen = || {
             let cluster = cx.cluster()?;
             let mut groups = Group::all(&cx.objects.borrow(), &cluster).into_iter();
-            groups.find(|group| seen.insert(group.object.text("/metadata/uid").to_owned()))
+            groups.find(|group| seen.insert(group.object.text_or_empty("/metadata/uid").to_owned()))
         };
         tokio::select! {
             group = cx.until(unseen) => running.push(work(group)),

@@ -1,6 +1,7 @@
 //! VMs and scale sets as ARM resources. Nothing here does I/O.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use kubetrial_model::json::JsonExt;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -10,7 +11,11 @@ use crate::network::spec::{Role, Subnet, has_ipv6};
 use crate::{Fault, image, names};
 
 pub fn is_windows(machine: &Value) -> bool {
-    machine.text("/osDisk/osType") == "Windows"
+    machine.text("/osDisk/osType") == Some("Windows")
+}
+
+pub fn is_flexible(pool: &Value) -> bool {
+    pool.text("/orchestrationMode") == Some("Flexible")
 }
 
 /// The part of a scale set that holds custom data. ARM never shows that, so a tag has its hash.
@@ -117,13 +122,13 @@ impl Blueprint<'_> {
             json!({"properties": properties}),
         );
         let extensions = self.extensions().map(|extension| Resource {
-            id: format!("{}/extensions/{}", vm.id, extension.text("/name")),
+            id: format!("{}/extensions/{}", vm.id, extension.name()),
             body: json!({"location": layout.spec.location, "properties": extension["properties"]}),
         });
         let data_disks = self.data_disks(name);
         let disks = data_disks
             .iter()
-            .map(|disk| disk.text("/name"))
+            .map(|disk| disk.name())
             .chain([os_disk.as_str()]);
         VirtualMachine {
             disks: disks.map(|disk| layout.id("Compute/disks", disk)).collect(),
@@ -161,26 +166,33 @@ impl Blueprint<'_> {
         let body = json!({
             "sku": {"name": self.machine["vmSize"], "tier": "Standard", "capacity": capacity},
             "properties": {
-                "orchestrationMode": "Uniform",
                 "singlePlacementGroup": false,
-                "overprovision": spares,
-                "upgradePolicy": {"mode": "Manual"},
                 "virtualMachineProfile": profile,
             },
         });
+        let mode = if is_flexible(self.machine) {
+            json!({
+                "orchestrationMode": "Flexible",
+                "platformFaultDomainCount": 1,
+                "virtualMachineProfile": {"networkProfile": {"networkApiVersion": "2020-11-01"}},
+            })
+        } else {
+            json!({"orchestrationMode": "Uniform", "overprovision": spares, "upgradePolicy": {"mode": "Manual"}})
+        };
+        let body = merged(body, json!({"properties": mode}));
         let body = merged(body, custom_data_of_scale_set(self.custom_data));
         self.resource("Compute/virtualMachineScaleSets", name, body)
     }
 
     fn data_disks(&self, owner: &str) -> Vec<Value> {
         let disk = |disk: &Value| {
-            let ultra = disk.text("/managedDisk/storageAccountType") == "UltraSSD_LRS";
+            let ultra = disk.text("/managedDisk/storageAccountType") == Some("UltraSSD_LRS");
             let usual = if ultra { "None" } else { "ReadWrite" };
             json!({
-                "name": format!("{owner}_{}", disk.text("/nameSuffix")),
+                "name": format!("{owner}_{}", disk.text_or_empty("/nameSuffix")),
                 "lun": disk["lun"],
                 "diskSizeGB": disk["diskSizeGB"],
-                "caching": non_empty(disk.text("/cachingType")).unwrap_or(usual),
+                "caching": disk.filled("/cachingType").unwrap_or(usual),
                 "managedDisk": disk["managedDisk"],
                 "createOption": "Empty",
             })
@@ -203,11 +215,13 @@ impl Blueprint<'_> {
         let assigned = self.machine.items("/userAssignedIdentities").iter();
         let assigned = assigned.map(|identity| {
             (
-                identity.text("/providerID").trim_start_matches("azure://"),
+                identity
+                    .text_or_empty("/providerID")
+                    .trim_start_matches("azure://"),
                 json!({}),
             )
         });
-        let identity = match self.machine.text("/identity") {
+        let identity = match self.machine.text_or_empty("/identity") {
             "SystemAssigned" => json!({"type": "SystemAssigned"}),
             "UserAssigned" => {
                 json!({"type": "UserAssigned", "userAssignedIdentities": Value::from_iter(assigned)})
@@ -225,7 +239,7 @@ impl Blueprint<'_> {
 
     fn subnet_name(&self) -> &str {
         let named = ["/networkInterfaces/0/subnetName", "/subnetName"]
-            .map(|pointer| self.machine.text(pointer));
+            .map(|pointer| self.machine.text_or_empty(pointer));
         let usual = self
             .layout
             .spec
@@ -297,7 +311,7 @@ impl Blueprint<'_> {
                 "osDisk": {
                     "osType": self.os(),
                     "createOption": "FromImage",
-                    "caching": non_empty(self.machine.text("/osDisk/cachingType")).unwrap_or("None"),
+                    "caching": self.machine.filled("/osDisk/cachingType").unwrap_or("None"),
                     "diskSizeGB": self.machine.at("/osDisk/diskSizeGB"),
                     "managedDisk": self.machine.at("/osDisk/managedDisk"),
                 },

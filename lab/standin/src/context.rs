@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Context as _;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use kubetrial_model::json::JsonExt;
 use serde_json::{Value, json};
 use tokio::sync::{RwLock, watch};
 
@@ -83,13 +84,13 @@ pub struct Context {
 
 impl Context {
     pub fn new(shared: Arc<Shared>, cluster: &Value) -> Self {
-        let namespace = cluster.text("/metadata/namespace").to_owned();
+        let namespace = cluster.text_or_empty("/metadata/namespace").to_owned();
         Self {
             objects: shared.management.namespace(&namespace),
             progress: watch::Sender::default(),
             in_flight: InFlight::default(),
             name: cluster.name().to_owned(),
-            uid: cluster.text("/metadata/uid").to_owned(),
+            uid: cluster.text_or_empty("/metadata/uid").to_owned(),
             namespace,
             shared,
         }
@@ -110,7 +111,7 @@ impl Context {
     /// This Cluster, and never a later one of the same name.
     pub fn cluster(&self) -> Option<Arc<Value>> {
         self.get(kinds::CLUSTER, &self.name)
-            .filter(|cluster| cluster.text("/metadata/uid") == self.uid)
+            .filter(|cluster| cluster.text_or_empty("/metadata/uid") == self.uid)
     }
 
     pub fn api(&self, kind: Kind) -> Writer {

@@ -6,9 +6,9 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::api::{ApiResource, Patch, PatchParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
+use kubetrial_model::json::JsonExt;
 use serde_json::{Value, json};
 
-use crate::json::Json;
 use crate::kinds::{
     AZURE_TEMPLATE, CONTROL_PLANE, DEPLOYMENT, KUBEADM_TEMPLATE, Kind, POOL, UNWATCHED, WATCHED,
 };

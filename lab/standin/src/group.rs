@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use kubetrial_model::json::JsonExt;
 use serde_json::{Value, json};
 
 use crate::context::Context;
@@ -50,9 +51,9 @@ impl Group {
 
     pub fn belongs_to(&self, cluster: &Value) -> bool {
         if self.is_control_plane() {
-            self.key.name == cluster.text("/spec/controlPlaneRef/name")
+            self.key.name == cluster.text_or_empty("/spec/controlPlaneRef/name")
         } else {
-            self.object.text("/spec/clusterName") == cluster.name()
+            self.object.text_or_empty("/spec/clusterName") == cluster.name()
         }
     }
 
@@ -84,7 +85,7 @@ impl Group {
     }
 
     pub fn version(&self) -> &str {
-        self.object.text(if self.is_control_plane() {
+        self.object.text_or_empty(if self.is_control_plane() {
             "/spec/version"
         } else {
             "/spec/template/spec/version"
@@ -110,14 +111,14 @@ impl Group {
                 "/spec/template/spec/infrastructureRef/name",
             ),
         };
-        Key::new(kind, self.object.text(pointer))
+        Key::new(kind, self.object.text_or_empty(pointer))
     }
 
     /// A control plane holds its kubeadm settings itself.
     pub fn kubeadm(&self) -> Key {
         let name = self
             .object
-            .text("/spec/template/spec/bootstrap/configRef/name");
+            .text_or_empty("/spec/template/spec/bootstrap/configRef/name");
         match self.key.kind {
             kinds::CONTROL_PLANE => self.key.clone(),
             kinds::DEPLOYMENT => Key::new(kinds::KUBEADM_TEMPLATE, name),

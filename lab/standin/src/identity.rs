@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use kubetrial_model::json::JsonExt;
 use serde_json::Value;
 
 use crate::arm::Credentials;
 use crate::context::Context;
-use crate::json::{Json, non_empty};
+use crate::json::Json;
 use crate::kinds;
 use crate::management::Objects;
 use crate::progress::Key;
@@ -41,7 +42,7 @@ pub async fn credentials(cx: &Context, subject: &Key, reference: &Value) -> Cred
         ))
     })
     .await;
-    let kind = identity.text("/spec/type");
+    let kind = identity.text_or_empty("/spec/type");
     if !matches!(kind, "ServicePrincipal" | "ManualServicePrincipal") {
         own.is_service_principal = kind == "ServicePrincipalCertificate";
         return own;
@@ -59,8 +60,8 @@ pub async fn credentials(cx: &Context, subject: &Key, reference: &Value) -> Cred
         },
     );
     Credentials {
-        tenant: identity.text("/spec/tenantID").to_owned(),
-        client_id: identity.text("/spec/clientID").to_owned(),
+        tenant: identity.text_or_empty("/spec/tenantID").to_owned(),
+        client_id: identity.text_or_empty("/spec/clientID").to_owned(),
         secret: secret.await,
         is_service_principal: true,
     }
@@ -73,9 +74,9 @@ async fn follow<T>(
     reference: &Value,
     look: impl Fn(&Objects, &str, &str) -> Result<T, String>,
 ) -> T {
-    let namespace = non_empty(reference.text("/namespace")).unwrap_or(&cx.namespace);
+    let namespace = reference.filled("/namespace").unwrap_or(&cx.namespace);
     let objects = cx.shared.management.namespace(namespace);
-    let look = |objects: &Objects| look(objects, namespace, reference.text("/name"));
+    let look = |objects: &Objects| look(objects, namespace, reference.name());
     cx.persist(subject, || async {
         let mut changes = objects.subscribe();
         let found = changes.wait_for(|objects| look(objects).is_ok());

@@ -43,7 +43,7 @@ pub fn chosen(machine: &Value, annotations: &Value, version: &str) -> Value {
         }});
     }
     let name = if windows {
-        let server = annotations.text("/windowsServerVersion");
+        let server = annotations.text_or_empty("/windowsServerVersion");
         let year = server.strip_prefix("windows-").unwrap_or("2022");
         format!("capi-win-{year}-containerd")
     } else {
@@ -71,7 +71,7 @@ pub fn to_arm(image: &Value) -> Value {
         "/subscriptionID",
         "/resourceGroup",
     ]
-    .map(|field| source.text(field));
+    .map(|field| source.text_or_empty(field));
     match non_empty(subscription).and(non_empty(group)) {
         Some(_) => reference(format!(
             "/subscriptions/{subscription}/resourceGroups/{group}/providers/Microsoft.Compute\

@@ -1,31 +1,30 @@
 //! Forgiving access to objects that no schema has checked.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use kubetrial_model::json::JsonExt;
 use serde_json::Value;
 
-/// Reads by JSON pointer. What is absent or of the wrong type reads as empty.
-pub trait Json {
+/// What the stand-in needs beyond [`JsonExt`].
+pub trait Json: JsonExt {
+    /// The value at `pointer`, or null.
     fn at(&self, pointer: &str) -> &Value;
 
-    fn text(&self, pointer: &str) -> &str {
-        self.at(pointer).as_str().unwrap_or_default()
+    fn text_or_empty(&self, pointer: &str) -> &str {
+        self.text(pointer).unwrap_or_default()
     }
 
-    fn items(&self, pointer: &str) -> &[Value] {
-        self.at(pointer).as_array().map_or(&[], Vec::as_slice)
+    /// The string at `pointer`, unless it is empty. Go reads an empty string as none.
+    fn filled(&self, pointer: &str) -> Option<&str> {
+        self.text(pointer).and_then(non_empty)
     }
 
     fn decoded(&self, pointer: &str) -> Option<String> {
-        let bytes = BASE64_STANDARD.decode(self.at(pointer).as_str()?).ok()?;
+        let bytes = BASE64_STANDARD.decode(self.text(pointer)?).ok()?;
         String::from_utf8(bytes).ok()
     }
 
-    fn name(&self) -> &str {
-        self.text("/metadata/name")
-    }
-
     fn is_v1beta2(&self) -> bool {
-        self.text("/apiVersion").ends_with("/v1beta2")
+        self.text_or_empty("/apiVersion").ends_with("/v1beta2")
     }
 
     fn is_deleting(&self) -> bool {
@@ -40,23 +39,9 @@ impl Json for Value {
 }
 
 /// `base` with `patch` laid over it, as a JSON merge patch: a null removes its field.
-pub fn merged(base: Value, patch: Value) -> Value {
-    let Value::Object(patch) = patch else {
-        return patch;
-    };
-    let mut fields = match base {
-        Value::Object(fields) => fields,
-        _ => serde_json::Map::new(),
-    };
-    for (key, value) in patch {
-        if value.is_null() {
-            fields.shift_remove(&key);
-        } else {
-            let field = fields.entry(key).or_insert(Value::Null);
-            *field = merged(field.take(), value);
-        }
-    }
-    Value::Object(fields)
+pub fn merged(mut base: Value, patch: Value) -> Value {
+    json_patch::merge(&mut base, &patch);
+    base
 }
 
 /// Drops null fields at any depth, so that `json!` can spell an optional field as an `Option`.

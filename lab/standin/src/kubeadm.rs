@@ -1,8 +1,9 @@
 //! kubeadm's configuration, in the version of its API that a release reads.
 
+use kubetrial_model::json::JsonExt;
 use serde_json::{Value, json};
 
-use crate::json::{Json, merged, pruned};
+use crate::json::{merged, pruned};
 
 const ARGUMENTS: [&str; 5] = [
     "/apiServer/extraArgs",
@@ -47,9 +48,8 @@ impl Format {
     fn arguments(self, given: Value) -> Value {
         match (self, given) {
             (Self::V1beta3, Value::Array(list)) => {
-                let pair = |argument: &Value| {
-                    (argument.text("/name").to_owned(), argument["value"].clone())
-                };
+                let pair =
+                    |argument: &Value| (argument.name().to_owned(), argument["value"].clone());
                 list.iter().map(pair).collect()
             }
             (Self::V1beta4, Value::Object(map)) => {
@@ -75,8 +75,8 @@ mod tests {
                 let given = json!({"scheduler": {"extraArgs": given}});
                 let document =
                     Format::of(release).document("ClusterConfiguration", &given, json!({}));
-                assert!(document.text("/apiVersion").ends_with(version));
-                assert_eq!(document.at("/scheduler/extraArgs"), expected);
+                assert!(document.text("/apiVersion").unwrap().ends_with(version));
+                assert_eq!(&document["scheduler"]["extraArgs"], expected);
             }
         }
     }

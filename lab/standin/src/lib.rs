@@ -94,7 +94,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
     loop {
         tokio::select! {
             Some((kind, object)) = changes.next() => {
-                if kind == kinds::CLUSTER && seen.insert(object.text("/metadata/uid").to_owned()) {
+                if kind == kinds::CLUSTER && seen.insert(object.text_or_empty("/metadata/uid").to_owned()) {
                     clusters.spawn(cluster::manage(Context::new(shared.clone(), &object)));
                 }
             }

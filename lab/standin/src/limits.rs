@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use kubetrial_model::json::JsonExt;
 use serde_json::Value;
 
 use crate::context::Context;
@@ -13,13 +14,8 @@ use crate::progress::Key;
 
 /// Why this cluster cannot be provisioned here, if it cannot.
 pub fn refusal(objects: &Objects, cluster: &Value) -> Option<String> {
-    let infrastructure = cluster.text("/spec/infrastructureRef/kind");
-    let control_plane = cluster.text("/spec/controlPlaneRef/kind");
-    let flexible = |group: &Group| {
-        let key = group.infrastructure();
-        let pool = objects.get(key.kind, &key.name);
-        pool.is_some_and(|pool| pool.text("/spec/orchestrationMode") == "Flexible")
-    };
+    let infrastructure = cluster.text_or_empty("/spec/infrastructureRef/kind");
+    let control_plane = cluster.text_or_empty("/spec/controlPlaneRef/kind");
     let groups = Group::all(objects, cluster);
     let feature = if cluster.at("/spec/topology").is_object() {
         "ClusterClass (spec.topology)".to_owned()
@@ -31,11 +27,11 @@ pub fn refusal(objects: &Objects, cluster: &Value) -> Option<String> {
         return Some(not_kubeadm(&format!(
             "this Cluster's controlPlaneRef is of kind {control_plane:?}"
         )));
-    } else if let Some(foreign) = groups.iter().find_map(foreign_bootstrap) {
-        return Some(not_kubeadm(&foreign));
     } else {
-        let pool = groups.into_iter().find(flexible)?;
-        format!("Flexible scale sets (MachinePool {})", pool.key.name)
+        return groups
+            .iter()
+            .find_map(foreign_bootstrap)
+            .map(|foreign| not_kubeadm(&foreign));
     };
     Some(format!(
         "the lab cannot stand in for {feature}; use --target azure"
@@ -49,7 +45,7 @@ fn not_kubeadm(found: &str) -> String {
 fn foreign_bootstrap(group: &Group) -> Option<String> {
     let kind = group
         .object
-        .text("/spec/template/spec/bootstrap/configRef/kind");
+        .text_or_empty("/spec/template/spec/bootstrap/configRef/kind");
     let Key { kind: own, name } = &group.key;
     (!group.is_control_plane() && kind != group.kubeadm().kind.name).then(|| {
         format!(
@@ -67,7 +63,7 @@ fn omissions(objects: &Objects) -> impl Iterator<Item = (&'static str, &'static 
         .is_some();
     let extras = |cluster: &Value| {
         cluster.at("/spec/bastionSpec/azureBastion").is_object()
-            || cluster.text("/spec/networkSpec/apiServerLB/type") == "Internal"
+            || cluster.text("/spec/networkSpec/apiServerLB/type") == Some("Internal")
             || !cluster.items("/spec/networkSpec/vnet/peerings").is_empty()
     };
     let addons = has_addons.then_some((

@@ -14,7 +14,7 @@ use crate::bootstrap::Step;
 use crate::cluster::{Prepared, Site};
 use crate::compute::{VirtualMachine, is_windows};
 use crate::group::Group;
-use crate::json::{Json, merged, non_empty, pruned};
+use crate::json::{Json, merged, pruned};
 use crate::network::layout::ZONES;
 use crate::network::spec::Role;
 use crate::progress::{Key, Member};
@@ -128,11 +128,14 @@ impl Machine<'_> {
     /// its own, if any.
     fn zone(&self) -> Option<String> {
         if self.group.is_control_plane() {
-            let uid = self.group.object.text("/metadata/uid");
+            let uid = self.group.object.text_or_empty("/metadata/uid");
             let first: usize = uid.bytes().map(usize::from).sum();
             return Some(ZONES[(first + self.index) % ZONES.len()].into());
         }
-        non_empty(self.group.object.text("/spec/template/spec/failureDomain")).map(str::to_owned)
+        self.group
+            .object
+            .filled("/spec/template/spec/failureDomain")
+            .map(str::to_owned)
     }
 
     fn parts(&self, prepared: &Prepared) -> VirtualMachine {

@@ -8,6 +8,7 @@ use futures::stream::{self, BoxStream, StreamExt};
 use kube::Api;
 use kube::api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
 use kube::runtime::{WatchStreamExt, watcher};
+use kubetrial_model::json::JsonExt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -84,7 +85,7 @@ impl Management {
         event: watcher::Event<DynamicObject>,
         listed: &mut Vec<String>,
     ) -> Option<Arc<Value>> {
-        let uid = |object: &Value| object.text("/metadata/uid").to_owned();
+        let uid = |object: &Value| object.text_or_empty("/metadata/uid").to_owned();
         match event {
             watcher::Event::Apply(object) => return self.store(kind, object),
             watcher::Event::InitApply(object) => {
@@ -108,7 +109,7 @@ impl Management {
             object.types.get_or_insert_default().api_version = api_version;
         }
         let object = Arc::new(serde_json::to_value(object).ok()?);
-        self.namespace(object.text("/metadata/namespace"))
+        self.namespace(object.text_or_empty("/metadata/namespace"))
             .send_modify(|objects| objects.insert(kind, object.clone()));
         Some(object)
     }

@@ -1,4 +1,4 @@
-//! The Uniform scale set of a MachinePool.
+//! The scale set of a MachinePool.
 //!
 //! Its network profile is written once, because the cloud provider keeps its backend pools there.
 
@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use futures::future::join;
+use kubetrial_model::json::JsonExt;
 use parking_lot::Mutex;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -13,7 +14,7 @@ use tokio::time::sleep;
 
 use crate::bootstrap::Step;
 use crate::cluster::Site;
-use crate::compute::{custom_data_of_scale_set, is_windows};
+use crate::compute::{custom_data_of_scale_set, is_flexible, is_windows};
 use crate::group::{Group, Recipe};
 use crate::json::{Json, merged};
 use crate::network::layout::Resource;
@@ -83,7 +84,7 @@ impl<'a> Pool<'a> {
         let name = names::scale_set(&group.infrastructure().name, windows);
         Self {
             scale_set: blueprint.scale_set(&name, group.replicas(), &cx.shared.config.faults),
-            newest_first: machine.text("/strategy/rollingUpdate/deletePolicy") == "Newest",
+            newest_first: machine.text("/strategy/rollingUpdate/deletePolicy") == Some("Newest"),
             failure: Mutex::default(),
             recipe: prepared.recipe,
             site,
@@ -183,7 +184,7 @@ impl<'a> Pool<'a> {
                 .iter()
                 .take(excess.min(instances.len().saturating_sub(wanted)))
             {
-                arm.delete(&format!("{id}/virtualMachines/{}", instance.name))
+                arm.delete(&format!("{}/{}", self.machines(), instance.name))
                     .await?;
             }
             if instances.len() >= capacity(existing) {
@@ -211,20 +212,43 @@ impl<'a> Pool<'a> {
         Ok(merged(model, kept))
     }
 
-    /// Oldest first, each named by its instance ID.
+    /// The collection that holds its machines. Those of a Flexible scale set are ordinary VMs.
+    fn machines(&self) -> String {
+        let id = self.scale_set.id.as_str();
+        let holder = match id.rsplit_once("/virtualMachineScaleSets/") {
+            Some((provider, _)) if is_flexible(&self.recipe.machine) => provider,
+            _ => id,
+        };
+        format!("{holder}/virtualMachines")
+    }
+
+    /// Oldest first, each named as in that collection.
     async fn instances(&self) -> anyhow::Result<Vec<Member>> {
-        let collection = format!("{}/virtualMachines", self.scale_set.id);
+        let collection = self.machines();
         let listed = self.site.cloud.arm.list(&collection).await;
         let mut instances = listed.context("failed to list the scale set's instances")?;
-        instances.sort_by_key(|instance| instance.text("/instanceId").parse::<u64>().ok());
+        let name = if is_flexible(&self.recipe.machine) {
+            instances
+                .retain(|vm| vm.is("/properties/virtualMachineScaleSet/id", &self.scale_set.id));
+            instances.sort_by_cached_key(|vm| {
+                vm.text_or_empty("/properties/timeCreated")
+                    .parse::<jiff::Timestamp>()
+                    .ok()
+            });
+            "/name"
+        } else {
+            instances
+                .sort_by_key(|instance| instance.text_or_empty("/instanceId").parse::<u64>().ok());
+            "/instanceId"
+        };
         let member = |instance: &Value| Member {
-            name: instance.text("/instanceId").to_owned(),
+            name: instance.text_or_empty(name).to_owned(),
             provider_id: names::provider_id(&format!(
                 "{collection}/{}",
-                instance.text("/instanceId")
+                instance.text_or_empty(name)
             )),
             provisioned: matches!(
-                instance.text("/properties/provisioningState"),
+                instance.text_or_empty("/properties/provisioningState"),
                 "Succeeded" | "Updating"
             ),
         };

@@ -97,7 +97,7 @@ impl Context {
                 "kind": subject.kind.name,
                 "namespace": self.namespace,
                 "name": subject.name,
-                "uid": object.as_ref().map(|object| object.text("/metadata/uid")),
+                "uid": object.as_ref().map(|object| object.text_or_empty("/metadata/uid")),
             },
             "type": "Warning",
             "reason": reason,

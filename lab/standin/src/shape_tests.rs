@@ -1,5 +1,6 @@
 //! The names and shapes that cloud providers and specs rely on, from spec to ARM body.
 
+use kubetrial_model::json::JsonExt;
 use serde_json::{Value, json};
 
 use crate::Fault;
@@ -74,11 +75,8 @@ fn memberships(nic: &Value) -> Vec<Vec<&str>> {
             let pools = configuration
                 .items("/properties/loadBalancerBackendAddressPools")
                 .iter();
-            let pools = pools.map(|pool| last(pool.text("/id")));
-            [configuration.text("/name")]
-                .into_iter()
-                .chain(pools)
-                .collect()
+            let pools = pools.map(|pool| last(pool.text_or_empty("/id")));
+            [configuration.name()].into_iter().chain(pools).collect()
         })
         .collect()
 }
@@ -111,7 +109,10 @@ fn a_private_api_server_has_no_public_address() {
     let frontend = body.at("/properties/frontendIPConfigurations/0/properties");
     assert_eq!(last(&id), "c-internal-lb");
     assert_eq!(frontend["privateIPAddress"], "10.0.0.100");
-    assert_eq!(last(frontend.text("/subnet/id")), "c-controlplane-subnet");
+    assert_eq!(
+        last(frontend.text_or_empty("/subnet/id")),
+        "c-controlplane-subnet"
+    );
     assert!(layout.balancer_addresses().is_empty());
 }
 
@@ -132,7 +133,7 @@ fn defaulting_keeps_the_fields_that_it_does_not_read() {
     let layout = layout(json!({"subnets": [{"role": "node", "serviceEndpoints": ["kept"]}]}));
     let written = json!(layout.spec);
     assert_eq!(
-        written.text("/networkSpec/subnets/0/serviceEndpoints/0"),
+        written.text_or_empty("/networkSpec/subnets/0/serviceEndpoints/0"),
         "kept"
     );
 }
@@ -268,7 +269,8 @@ fn workers_get_the_endpoint_but_not_the_authority() {
 
     let first = files(Step::Init);
     assert_eq!(first[1]["content"], bootstrap.authority.key());
-    let kubeadm: Vec<Value> = serde_saphyr::from_multiple(first.text("/2/content")).unwrap();
+    let kubeadm: Vec<Value> =
+        serde_saphyr::from_multiple(first.text_or_empty("/2/content")).unwrap();
     assert_eq!(
         kubeadm[0]["networking"],
         json!({"podSubnet": "192.168.0.0/16,fd00:2::/58"})
@@ -277,9 +279,9 @@ fn workers_get_the_endpoint_but_not_the_authority() {
 
     let worker = files(Step::JoinWorker);
     assert_eq!(worker.items("").len(), 1);
-    let join: Value = serde_saphyr::from_str(worker.text("/0/content")).unwrap();
+    let join: Value = serde_saphyr::from_str(worker.text_or_empty("/0/content")).unwrap();
     assert_eq!(
-        join.text("/discovery/bootstrapToken/apiServerEndpoint"),
+        join.text_or_empty("/discovery/bootstrapToken/apiServerEndpoint"),
         "c.invalid:6443"
     );
     assert_eq!(join.get("controlPlane"), None);

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
+use kubetrial_model::json::JsonExt;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use crate::json::Json;
 use crate::network::Cloud;
 
 /// Whether a size has accelerated networking, by location and size. The list is long, so all
@@ -23,10 +23,7 @@ impl Sizes {
         while let Some(url) = next.filter(|_| !known.contains_key(&key(size))) {
             let skus;
             (skus, next) = cloud.arm.page(url).await?;
-            known.extend(
-                skus.iter()
-                    .map(|sku| (key(sku.text("/name")), accelerates(sku))),
-            );
+            known.extend(skus.iter().map(|sku| (key(sku.name()), accelerates(sku))));
         }
         Ok(*known.entry(key(size)).or_default())
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::{join, try_join_all};
+use kubetrial_model::json::JsonExt;
 use serde_json::{Value, json};
 
 use crate::cluster::infrastructure;
@@ -75,7 +76,7 @@ async fn delete_objects(cx: &Context, cluster: &Value) -> anyhow::Result<()> {
     });
     tokio::try_join!(try_join_all(groups), try_join_all(dependents))?;
     let key = infrastructure(cluster);
-    if cluster.text("/spec/infrastructureRef/kind") == key.kind.name {
+    if cluster.text_or_empty("/spec/infrastructureRef/kind") == key.kind.name {
         cx.api(key.kind).delete(&key.name).await?;
     }
     Ok(())

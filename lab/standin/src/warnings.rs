@@ -45,7 +45,7 @@ fn subjects(cx: &Context) -> Vec<(Key, usize)> {
     let mut subjects = HashMap::new();
     for group in Group::all(&objects, &cluster) {
         let machine = group.machine(&objects);
-        if !machine.is_ok_and(|machine| matches!(machine.text("/identity"), "" | "None")) {
+        if !machine.is_ok_and(|machine| matches!(machine.text_or_empty("/identity"), "" | "None")) {
             continue;
         }
         let members = progress.members(&group.key).iter();

@@ -39,7 +39,12 @@ impl Facts {
         let plain = |(path, value): (String, String)| {
             let path = anonymous(&path, cluster);
             let own = OWN_IN_ARM.iter().any(|end| path.ends_with(end));
-            let value = value.replace(&prefix, "").replace(group, cluster);
+            // Azure shows some ids in upper case.
+            let value = match path.ends_with("/id") {
+                true => value.to_lowercase().replace(&prefix.to_lowercase(), ""),
+                false => value.replace(&prefix, ""),
+            };
+            let value = value.replace(group, cluster);
             format!(
                 "{path} = {}",
                 if own {

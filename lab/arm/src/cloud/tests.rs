@@ -100,6 +100,39 @@ fn a_newer_write_cancels_a_running_one() {
 }
 
 #[test]
+fn children_take_turns_and_their_parent_overtakes_them() {
+    let mut arm = Driver::new();
+    let subnet = |prefix| json!({"properties": {"addressPrefix": prefix}});
+    let first = arm.send("PUT", &format!("{SUBNET}2"), subnet("10.2.0.0/16"));
+    let sibling = arm.send("PUT", &format!("{SUBNET}3"), subnet("10.3.0.0/16"));
+    assert_eq!(sibling.status, 429);
+    assert_eq!(
+        body(sibling)["error"]["details"][0]["code"],
+        "RetryableErrorDueToAnotherOperation"
+    );
+    let user = arm.send("PUT", &network("networkInterfaces/nic"), nic(&[]));
+    assert_eq!(user.status, 201, "another subnet can be used meanwhile");
+    arm.send("PUT", &network("virtualNetworks/net"), virtual_network());
+    assert_eq!(arm.poll(&first)["status"], "Canceled");
+}
+
+#[test]
+fn what_is_still_being_written_cannot_be_referenced() {
+    let mut arm = Driver::new();
+    let (ip, lb) = (network("publicIPAddresses/ip"), network("loadBalancers/lb"));
+    let user = balancer(&[public_frontend("a", &ip)]);
+    arm.send("PUT", &ip, public_ip());
+    let early = arm.send("PUT", &lb, user.clone());
+    assert_eq!(early.status, 429);
+    assert_eq!(
+        body(early)["error"]["details"][0]["code"],
+        "ReferencedResourceNotProvisioned"
+    );
+    arm.wait();
+    assert_eq!(arm.send("PUT", &lb, user).status, 201);
+}
+
+#[test]
 fn what_is_being_deleted_cannot_be_written_or_referenced() {
     let mut arm = Driver::new();
     let id = network("virtualNetworks/net");
@@ -220,10 +253,12 @@ fn no_sequence_of_writes_leaves_a_dangling_reference_or_half_a_write() {
                 arm.wait();
             }
             before = arm.cloud.resources("rg");
-            let (mut defined, mut referenced) = Default::default();
+            let (mut defined, mut referenced) = (HashSet::new(), HashSet::new());
             before
                 .iter()
                 .for_each(|found| collect_ids(found, &mut defined, &mut referenced));
+            // An instance's disk is no resource of the group.
+            referenced.retain(|id| !id.contains("/disks/set_set_"));
             prop_assert_eq!(referenced.difference(&defined).next(), None);
         }
         Ok(())

@@ -69,6 +69,7 @@ pub struct Guest {
     pub bootstrap_extension: Option<Arc<str>>,
     pub scaled_out: bool,
     pub power: PowerState,
+    pub generalized: bool,
     /// An overprovisioned instance, which does not count and will soon go.
     pub spare: bool,
     /// The model that an instance runs.
@@ -83,6 +84,7 @@ impl Guest {
             bootstrap_extension: None,
             scaled_out: false,
             power: PowerState::Running,
+            generalized: false,
             spare: false,
             model: Model::default(),
         }

@@ -80,6 +80,7 @@ pub fn fill_nic_defaults(nics: &mut [Value]) -> Result<()> {
         nic.fill("properties/primary", only);
         nic.fill("properties/enableIPForwarding", false);
         nic.fill("properties/enableAcceleratedNetworking", false);
+        nic.fill("properties/disableTcpStateTracking", false);
         nic.fill("properties/dnsSettings/dnsServers", json!([]));
         for configuration in nic.items_mut(CONFIGURATIONS) {
             configuration.fill("properties/privateIPAddressVersion", "IPv4");
@@ -98,13 +99,20 @@ fn suffix(number: u64) -> String {
         .to_uppercase()
 }
 
-/// An instance as the set's present model would make it.
-fn from_model(set: &Resource, number: u64) -> Value {
+pub fn check_instance_id(id: &str) -> Result<()> {
+    match id.parse::<u64>() {
+        Ok(_) => Ok(()),
+        Err(_) => refuse(
+            "InvalidParameter",
+            "Virtual Machine Scale Set VM instanceId must be a number.",
+        ),
+    }
+}
+
+/// The set's `number`th machine as its present model would make it. `serial` ends its computer name.
+pub fn from_model(set: &Resource, number: u64, serial: u64) -> Value {
     let model = set.doc.at(PROFILE);
-    let mut properties = json!({
-        "modelDefinitionApplied": "VirtualMachineScaleSet",
-        "hardwareProfile": {"vmSize": set.doc.at("sku/name")},
-    });
+    let mut properties = json!({"hardwareProfile": {"vmSize": set.doc.at("sku/name")}});
     for part in ["osProfile", "storageProfile", "diagnosticsProfile"] {
         if model.has(part) {
             properties.set(part, model.at(part).clone());
@@ -116,16 +124,10 @@ fn from_model(set: &Resource, number: u64) -> Value {
         .unwrap_or_default();
     properties.set(
         "osProfile/computerName",
-        format!("{}{}", prefix.text(""), suffix(number)),
+        format!("{}{}", prefix.text(""), suffix(serial)),
     );
     properties.fill("storageProfile/dataDisks", json!([]));
-    let mut body = json!({
-        "instanceId": number.to_string(),
-        "location": set.doc.at("location"),
-        "sku": {"name": set.doc.at("sku/name"), "tier": "Standard"},
-    });
-    body.set("properties", properties);
-    body.set(OWN_NICS, set.doc.at(MODEL_NICS).clone());
+    let mut body = json!({"location": set.doc.at("location"), "properties": properties});
     if set.doc.has("tags") {
         body.set("tags", set.doc.at("tags").clone());
     }
@@ -136,15 +138,41 @@ fn from_model(set: &Resource, number: u64) -> Value {
     body
 }
 
+fn instance_from_model(set: &Resource, number: u64) -> Value {
+    let mut body = from_model(set, number, number);
+    body.set("instanceId", number.to_string());
+    body.set(
+        "sku",
+        json!({"name": set.doc.at("sku/name"), "tier": "Standard"}),
+    );
+    body.set(
+        "properties/modelDefinitionApplied",
+        "VirtualMachineScaleSet",
+    );
+    body.set(OWN_NICS, set.doc.at(MODEL_NICS).clone());
+    // An instance's disk has an id, but is no resource of the group.
+    let (name, guid) = (key::name(&set.id), set.guid.simple());
+    let disk = body.slot("properties/storageProfile/osDisk");
+    if disk.has("managedDisk") {
+        let name = format!("{name}_{name}_{number}_OsDisk_1_{guid}");
+        disk.set(
+            "managedDisk/id",
+            format!(
+                "{}/providers/Microsoft.Compute/disks/{name}",
+                key::group_id(&set.id)
+            ),
+        );
+        disk.set("name", name);
+    }
+    body
+}
+
 impl Cloud {
-    pub fn create_instance(
-        &mut self,
-        set: &Resource,
-        number: u64,
-        guest: Guest,
-    ) -> Result<Resource> {
+    pub fn create_instance(&mut self, set: &Resource, number: u64, guest: Guest) -> Result<Key> {
         let id = format!("{}/virtualMachines/{number}", set.id);
-        self.save_instance(&id, from_model(set, number), guest)
+        Ok(self
+            .save_instance(&id, instance_from_model(set, number), guest)?
+            .key)
     }
 
     /// Brings instances to the set's present model.
@@ -154,7 +182,7 @@ impl Cloud {
             let Some(instance) = self
                 .store
                 .get(key)
-                .filter(|found| found.state != State::Deleting)
+                .filter(|found| found.kind == Kind::Instance && found.state != State::Deleting)
             else {
                 continue;
             };
@@ -162,7 +190,7 @@ impl Cloud {
                 continue;
             };
             let id = instance.id.clone();
-            let body = from_model(set, key::name(&id).parse().unwrap_or_default());
+            let body = instance_from_model(set, key::name(&id).parse().unwrap_or_default());
             self.save_instance(&id, body, Guest { model, ..guest })?;
             work.settles.push(key.clone());
         }
@@ -176,7 +204,6 @@ impl Cloud {
             OWN_NICS,
             "properties/storageProfile/dataDisks",
             "properties/protectionPolicy",
-            "tags",
         ];
         for path in changeable.into_iter().filter(|path| changes.has(path)) {
             body.set(path, changes.at(path).clone());
@@ -187,7 +214,7 @@ impl Cloud {
             self.save_instance(&old.id, body, guest)?;
         }
         Ok(Work {
-            touches: Some(old.key.parent()),
+            touches: vec![old.key.parent()],
             ..Work::on(&old.key)
         })
     }

@@ -2,6 +2,8 @@
 
 mod console;
 mod disk;
+mod extension;
+mod flexible;
 mod gallery;
 mod guest;
 mod instance;
@@ -14,12 +16,15 @@ mod view;
 mod vm;
 
 pub use self::{
+    disk::disks_of,
+    flexible::is_flexible,
     gallery::gallery_image,
     guest::{Guest, Machine},
+    instance::check_instance_id,
     power::PowerState,
     scale_set::Fleet,
     skus::{families, list_skus},
-    view::{instance_view, present},
+    view::{ETAGS_SINCE, machine_view, present, scale_set_view},
 };
 use crate::{draft::Draft, error::Result, json::Json, kind::Kind, store::Store};
 
@@ -30,7 +35,11 @@ pub fn prepare(store: &Store, tenant: &str, draft: &mut Draft) -> Result<()> {
             .set("identity/principalId", draft.guid.to_string());
         draft.doc.set("identity/tenantId", tenant);
     }
+    if draft.doc.is("identity/type", "None") {
+        draft.doc.unset("identity");
+    }
     match draft.kind {
+        Kind::Disk => disk::prepare(store, draft),
         Kind::Vm => vm::prepare(store, draft),
         Kind::Instance => vm::meter(draft),
         Kind::ScaleSet => scale_set::prepare(store, draft),

@@ -2,7 +2,7 @@
 
 use crate::{
     cloud::Cloud,
-    error::{ArmError, Result},
+    error::{Result, not_allowed},
     json::Json,
     key,
     kind::Kind,
@@ -47,12 +47,20 @@ impl Cloud {
         let needs_host = to == PowerState::Stopped || action.eq_ignore_ascii_case("restart");
         for key in &machines {
             let guest = self.store.get(key).and_then(|vm| vm.guest.as_ref());
-            if needs_host && guest.is_some_and(|guest| guest.power == PowerState::Deallocated) {
+            let obstacle = match guest {
+                Some(guest) if guest.generalized && to == PowerState::Running => {
+                    Some("generalized")
+                }
+                Some(guest) if needs_host && guest.power == PowerState::Deallocated => {
+                    Some("deallocated")
+                }
+                _ => None,
+            };
+            if let Some(state) = obstacle {
                 let name = key::name(key.as_str());
-                let message = format!(
-                    "Operation '{action}' is not allowed on VM '{name}' since the VM is deallocated."
-                );
-                return Err(ArmError::new(409, "OperationNotAllowed", message));
+                return not_allowed(format!(
+                    "Operation '{action}' is not allowed on VM '{name}' since the VM is {state}."
+                ));
             }
             self.store.update(key, |machine| {
                 machine.version += 1;
@@ -66,5 +74,17 @@ impl Cloud {
             ..Work::default()
         };
         Ok(self.begin(request, 202, work))
+    }
+
+    /// Marks a VM that is switched off as the source of an image. It never starts again.
+    pub fn generalize(&mut self, request: &Request, id: &str) -> Result<Reply> {
+        let mut vm = self.store.require(id)?.clone();
+        self.check_writable(request, id, Some(&vm))?;
+        match &mut vm.guest {
+            Some(guest) if guest.power != PowerState::Running => guest.generalized = true,
+            _ => return not_allowed(format!("{id} cannot be generalized while it runs.")),
+        }
+        self.store.put(vm);
+        Ok(Reply::empty(200))
     }
 }

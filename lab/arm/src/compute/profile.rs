@@ -5,16 +5,26 @@ use std::sync::Arc;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
+use super::sizes::Size;
 use crate::{
     error::{Result, refuse},
-    json::Json,
+    json::{Json, fill_from},
 };
 
 const LARGEST_CUSTOM_DATA: usize = 65_535;
 
+/// The emulator has no images, so where nothing else says it, an image's name decides.
 pub fn is_windows(profile: &Value) -> bool {
-    profile.is("storageProfile/osDisk/osType", "Windows")
-        || profile.has("osProfile/windowsConfiguration")
+    match profile.text("storageProfile/osDisk/osType") {
+        "" if profile.has("osProfile/linuxConfiguration") => false,
+        "" => {
+            let image = image(profile).to_lowercase();
+            profile.has("osProfile/windowsConfiguration")
+                || image.contains("windows")
+                || image.contains("capi-win")
+        }
+        os => os.eq_ignore_ascii_case("Windows"),
+    }
 }
 
 pub fn image(profile: &Value) -> String {
@@ -28,16 +38,51 @@ pub fn image(profile: &Value) -> String {
     id.map_or("", |field| image.text(field)).into()
 }
 
-pub fn fill_defaults(profile: &mut Value) {
-    let os = if is_windows(profile) {
-        "Windows"
+pub fn fill_defaults(profile: &mut Value, size: &Size) {
+    let (os, gigabytes, configuration) = if is_windows(profile) {
+        let configuration = json!({"provisionVMAgent": true, "enableAutomaticUpdates": true});
+        (
+            "Windows",
+            127,
+            json!({"windowsConfiguration": configuration}),
+        )
     } else {
-        "Linux"
+        let configuration =
+            json!({"provisionVMAgent": true, "disablePasswordAuthentication": false});
+        ("Linux", 30, json!({"linuxConfiguration": configuration}))
     };
-    profile.fill("storageProfile/osDisk/osType", os);
-    profile.fill("storageProfile/osDisk/createOption", "FromImage");
-    profile.fill("storageProfile/osDisk/caching", "ReadWrite");
-    profile.fill("osProfile/secrets", json!([]));
+    let guest = profile.slot("osProfile");
+    fill_from(guest, &configuration);
+    fill_from(
+        guest,
+        &json!({"secrets": [], "allowExtensionOperations": true, "requireGuestProvisionSignal": true}),
+    );
+    let account = if size.has_premium_storage() {
+        "Premium_LRS"
+    } else {
+        "Standard_LRS"
+    };
+    let fill_disk = |disk: &mut Value| {
+        disk.fill("caching", "None");
+        let is_blob = disk.has("vhd") || disk.has("vhdContainers");
+        if !is_blob && !disk.is("createOption", "Attach") {
+            disk.fill("managedDisk/storageAccountType", account);
+        }
+    };
+    profile
+        .items_mut("storageProfile/dataDisks")
+        .iter_mut()
+        .for_each(fill_disk);
+    let disk = profile.slot("storageProfile/osDisk");
+    disk.fill("osType", os);
+    disk.fill("createOption", "FromImage");
+    if !disk.is("createOption", "Attach") {
+        disk.fill("diskSizeGB", gigabytes);
+    }
+    fill_disk(disk);
+    for extension in profile.items_mut("extensionProfile/extensions") {
+        extension.fill("properties/autoUpgradeMinorVersion", false);
+    }
 }
 
 /// Checks the computer name, or its prefix if Azure appends `suffix` characters to it.

@@ -1,4 +1,4 @@
-//! Uniform scale sets: their model and their capacity.
+//! Scale sets: their model and their capacity.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::{
     Guest,
+    flexible::is_flexible,
     instance::{MODEL_NICS, Model, fill_nic_defaults},
     profile,
     sizes::Size,
@@ -18,7 +19,7 @@ use crate::{
     Fault,
     cloud::Cloud,
     draft::Draft,
-    error::{ArmError, Result, not_emulated, refuse},
+    error::{ArmError, Result, refuse},
     json::Json,
     key::{self, Key},
     kind::Kind,
@@ -45,8 +46,31 @@ pub struct Fleet {
 
 pub fn prepare(store: &Store, draft: &mut Draft) -> Result<()> {
     draft.keep_fixed("properties/virtualMachineProfile/osProfile/computerNamePrefix")?;
+    draft.keep_fixed("properties/orchestrationMode")?;
     let doc = &mut draft.doc;
-    Size::named(doc.text("sku/name"))?;
+    doc.set("properties/uniqueId", draft.guid.to_string());
+    doc.fill("properties/orchestrationMode", "Uniform");
+    let (flexible, is_spread) = (is_flexible(doc), doc.items("zones").len() > 1);
+    let is_large = doc.at("sku/capacity").as_u64() > Some(100);
+    doc.fill(
+        "properties/singlePlacementGroup",
+        !(flexible || is_spread || is_large),
+    );
+    if is_spread {
+        doc.fill("properties/zoneBalance", false);
+    }
+    if flexible {
+        check_flexible(doc)?;
+        if !doc.has(PROFILE) {
+            // It makes no VMs, and holds those that name it.
+            return Ok(());
+        }
+    } else {
+        let domains = if doc.items("zones").is_empty() { 5 } else { 1 };
+        doc.fill("properties/platformFaultDomainCount", domains);
+        doc.fill("properties/overprovision", true);
+    }
+    let size = Size::named(doc.text("sku/name"))?;
     doc.fill("sku/tier", "Standard");
     doc.fill("sku/capacity", 0);
     if !matches!(doc.at("sku/capacity").as_u64(), Some(0..=LARGEST)) {
@@ -55,19 +79,30 @@ pub fn prepare(store: &Store, draft: &mut Draft) -> Result<()> {
             format!("sku.capacity must be from 0 to {LARGEST}."),
         );
     }
-    let set = doc.slot("properties");
-    set.set("uniqueId", draft.guid.to_string());
-    set.fill("orchestrationMode", "Uniform");
-    set.fill("overprovision", true);
-    set.fill("singlePlacementGroup", false);
-    set.fill("upgradePolicy/mode", "Manual");
-    if !set.is("orchestrationMode", "Uniform") {
-        return not_emulated("it has only Uniform scale sets, not Flexible ones");
-    }
-    profile::fill_defaults(doc.slot(PROFILE));
+    doc.fill("properties/upgradePolicy/mode", "Manual");
+    profile::fill_defaults(doc.slot(PROFILE), &size);
     profile::check_computer_name(doc.at(PROFILE), "computerNamePrefix", 6)?;
     fill_nic_defaults(doc.items_mut(MODEL_NICS))?;
     network::check_balancers(store, draft)
+}
+
+fn check_flexible(set: &Value) -> Result<()> {
+    let set = set.at("properties");
+    let complaint = if !set.has("platformFaultDomainCount") {
+        "needs platformFaultDomainCount"
+    } else if set.at("overprovision") == true {
+        "cannot be overprovisioned"
+    } else if set.has("virtualMachineProfile")
+        && !set.has("virtualMachineProfile/networkProfile/networkApiVersion")
+    {
+        "needs networkProfile.networkApiVersion"
+    } else {
+        return Ok(());
+    };
+    refuse(
+        "InvalidParameter",
+        format!("A Flexible scale set {complaint}."),
+    )
 }
 
 fn balancers(set: &Resource) -> BTreeSet<Key> {
@@ -77,15 +112,14 @@ fn balancers(set: &Resource) -> BTreeSet<Key> {
         .collect()
 }
 
-fn number(instance: &Key) -> u64 {
-    key::name(instance.as_str()).parse().unwrap_or_default()
-}
-
 impl Cloud {
     pub fn write_scale_set(&mut self, id: &str, body: Value) -> Result<Work> {
         let old = self.store.get(&Key::new(id)).cloned();
         let mut set = self.save(Kind::ScaleSet, id, body)?;
         let mut work = Work::on(&set.key);
+        if !set.doc.has(PROFILE) {
+            return Ok(work);
+        }
         let mut fleet = set.fleet.take().unwrap_or_default();
         if let Some(old) = old.as_ref().filter(|_| self.has(Fault::StaleLbReference)) {
             work.failure = self.trip_on_stale_reference(old, &set, &mut fleet);
@@ -142,19 +176,35 @@ impl Cloud {
         None
     }
 
-    /// The instances that count towards the capacity, oldest first.
+    /// The instances of a Uniform scale set, or the VMs of a Flexible one.
+    pub(super) fn members<'a>(
+        &'a self,
+        set: &Resource,
+    ) -> impl Iterator<Item = &'a Resource> + use<'a> {
+        let vms = self
+            .store
+            .referrers(&set.key)
+            .filter_map(|vm| self.store.get(&vm.owner));
+        self.store
+            .below(&set.key)
+            .chain(vms)
+            .filter(|found| found.guest.is_some())
+    }
+
+    /// The members that count towards the capacity, oldest first.
     pub(super) fn counted_instances(&self, set: &Key) -> Vec<Key> {
         let counts = |found: &&Resource| {
             found.state != State::Deleting && found.guest.as_ref().is_some_and(|guest| !guest.spare)
         };
-        let mut keys: Vec<_> = self
+        let members = self
             .store
-            .below(set)
-            .filter(counts)
-            .map(|found| found.key.clone())
-            .collect();
-        keys.sort_by_cached_key(number);
-        keys
+            .get(set)
+            .into_iter()
+            .flat_map(|set| self.members(set));
+        let mut members: Vec<_> = members.filter(counts).collect();
+        members
+            .sort_by_cached_key(|found| (key::name(&found.id).parse::<u64>().ok(), found.created));
+        members.iter().map(|found| found.key.clone()).collect()
     }
 
     fn check_model_count(&self, set: &Resource, instances: &[Key]) -> Result<()> {
@@ -163,7 +213,7 @@ impl Cloud {
             .filter_map(|key| self.store.get(key)?.guest.as_ref());
         let mut models: HashSet<_> = guests.map(|guest| guest.model.machine).collect();
         models.insert(Model::of(set).machine);
-        if models.len() <= MOST_MODELS {
+        if models.len() <= MOST_MODELS || is_flexible(&set.doc) {
             return Ok(());
         }
         let message = format!(
@@ -199,15 +249,19 @@ impl Cloud {
         };
         for index in 0..count + spares {
             guest.spare = index % 2 == 0 && index / 2 < spares;
-            let instance = self.create_instance(set, fleet.next_instance, guest.clone())?;
+            let instance = if is_flexible(&set.doc) {
+                self.create_flexible_vm(set, fleet.next_instance, guest.clone())?
+            } else {
+                self.create_instance(set, fleet.next_instance, guest.clone())?
+            };
             fleet.next_instance += 1;
-            if guest.spare {
-                let timer = Timer::Spare(instance.key.clone(), instance.guid);
+            if let Some(spare) = self.store.get(&instance).filter(|_| guest.spare) {
+                let timer = Timer::Spare(instance.clone(), spare.guid);
                 self.operations.schedule(self.now + SPARE_DEADLINE, timer);
             } else if bootstrap.is_some() {
-                work.boots.push(instance.key.clone());
+                work.boots.push(instance.clone());
             }
-            work.settles.push(instance.key);
+            work.settles.push(instance);
         }
         Ok(())
     }
@@ -217,13 +271,11 @@ impl Cloud {
         self.check_writable(request, &set.id, Some(set))?;
         let body = request.json()?;
         let instance = |id: &Value| {
-            let key = Key::new(&format!("{}/virtualMachines/{}", set.id, id.text("")));
-            if self
-                .store
-                .get(&key)
-                .is_some_and(|found| found.kind == Kind::Instance)
+            let mut members = self.members(set);
+            if let Some(found) =
+                members.find(|found| key::name(&found.id).eq_ignore_ascii_case(id.text("")))
             {
-                return Ok(key);
+                return Ok(found.key.clone());
             }
             let message = format!(
                 "The provided instanceId {id} is not an active Virtual Machine Scale Set VM instanceId."
@@ -257,19 +309,23 @@ impl Cloud {
     /// Deleting instances lowers the capacity, so that they are not replaced.
     pub fn delete_instances(&mut self, set: &str, instances: Vec<Key>) -> Result<Work> {
         let set = self.store.require(set)?.key.clone();
-        let doomed: HashSet<_> = instances.iter().collect();
-        let remaining = self
-            .counted_instances(&set)
-            .iter()
-            .filter(|key| !doomed.contains(key))
-            .count();
-        self.store.update(&set, |set| {
-            Arc::make_mut(&mut set.doc).set("sku/capacity", remaining);
-            set.version += 1;
-        });
+        self.recount(&set, &instances);
         Ok(Work {
             removes: instances,
             ..Work::on(&set)
         })
+    }
+
+    /// Sets the capacity to the number of members, without those that are `leaving`.
+    pub(super) fn recount(&mut self, set: &Key, leaving: &[Key]) {
+        let leaving: HashSet<_> = leaving.iter().collect();
+        let members = self.counted_instances(set);
+        let staying = members.iter().filter(|key| !leaving.contains(key)).count();
+        self.store.update(set, |set| {
+            if set.doc.has("sku") && set.doc.at("sku/capacity") != staying {
+                Arc::make_mut(&mut set.doc).set("sku/capacity", staying);
+                set.version += 1;
+            }
+        });
     }
 }

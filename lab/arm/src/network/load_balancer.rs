@@ -45,13 +45,21 @@ pub fn prepare(store: &Store, draft: &mut Draft) -> Result<()> {
         .iter_mut()
         .try_for_each(prepare_probe)?;
     doc.items_mut(RULES).iter_mut().try_for_each(prepare_rule)?;
-    for rule in doc.items_mut("properties/inboundNatRules") {
-        rule.fill("properties/enableFloatingIP", false);
-        rule.fill("properties/enableTcpReset", false);
-        rule.fill("properties/idleTimeoutInMinutes", 4);
+    for frontend in doc.items_mut(FRONTENDS) {
+        if !frontend.has("properties/subnet") {
+            frontend.unset("properties/privateIPAddressVersion");
+        }
+    }
+    for collection in ["properties/inboundNatRules", "properties/inboundNatPools"] {
+        for rule in doc.items_mut(collection) {
+            rule.fill("properties/protocol", "Tcp");
+            rule.fill("properties/enableFloatingIP", false);
+            rule.fill("properties/enableTcpReset", false);
+            rule.fill("properties/idleTimeoutInMinutes", 4);
+        }
     }
     for rule in doc.items_mut("properties/outboundRules") {
-        rule.fill("properties/allocatedOutboundPorts", 0);
+        rule.fill("properties/allocatedOutboundPorts", 1024);
         rule.fill("properties/enableTcpReset", false);
         rule.fill("properties/idleTimeoutInMinutes", 4);
     }

@@ -1,22 +1,34 @@
 //! The defaults and rules of Microsoft.Network.
 
+mod completion;
 mod load_balancer;
+mod nat_pool;
 mod nic;
 mod private_address;
 mod public_ip;
 mod security_group;
 mod virtual_network;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub use self::{
+    completion::{Change, same_settings, serves_machines},
     load_balancer::keep_pool_addresses,
+    nat_pool::drop_pool_rules,
     nic::check_balancers,
     private_address::address_availability,
-    public_ip::{PublicAddresses, hide_unassigned_address},
-    security_group::add_default_rules,
+    public_ip::PublicAddresses,
+    virtual_network::{fill_policies, present_peering, present_subnet},
 };
-use crate::{draft::Draft, error::Result, json::Json, kind::Kind, store::Store};
+use crate::{
+    draft::Draft,
+    error::Result,
+    json::{Json, reference},
+    key,
+    kind::Kind,
+    render::View,
+    store::{Resource, Store},
+};
 
 pub fn prepare(store: &Store, addresses: &mut PublicAddresses, draft: &mut Draft) -> Result<()> {
     draft
@@ -31,6 +43,7 @@ pub fn prepare(store: &Store, addresses: &mut PublicAddresses, draft: &mut Draft
         Kind::VirtualNetwork => virtual_network::prepare(store, draft)?,
         Kind::NatGateway => {
             draft.doc.fill("sku/name", "Standard");
+            draft.doc.fill("sku/tier", "Regional");
             draft.doc.fill("properties/idleTimeoutInMinutes", 4);
         }
         Kind::PrivateLinkService => {
@@ -41,17 +54,38 @@ pub fn prepare(store: &Store, addresses: &mut PublicAddresses, draft: &mut Draft
                 draft.guid
             );
             draft.doc.set("properties/alias", alias);
-            draft
-                .doc
-                .fill("properties/privateEndpointConnections", json!([]));
+            if let [only] = draft.doc.items_mut("properties/ipConfigurations") {
+                only.fill("properties/primary", true);
+            }
         }
         Kind::RouteTable => draft
             .doc
             .fill("properties/disableBgpRoutePropagation", false),
-        Kind::DnsLink => draft
-            .doc
-            .set("properties/virtualNetworkLinkState", "Completed"),
         _ => {}
     }
     public_ip::check_attachments(store, draft)
+}
+
+/// Adds what depends on other resources or on the api-version, and hides what is not yet assigned.
+pub fn present(store: &Store, resource: &Resource, view: View, body: &mut Value) {
+    match resource.kind {
+        Kind::LoadBalancer => nat_pool::add_pool_rules(store, body),
+        Kind::Nic => nic::present(store, resource, view, body),
+        Kind::InstanceNic => {
+            nic::present(store, resource, view, body);
+            nat_pool::show_rules_of_instance(key::name(key::parent(&resource.id)), body);
+        }
+        Kind::PublicIp => public_ip::present(resource, view, body),
+        Kind::SecurityGroup => security_group::add_default_rules(body),
+        Kind::PrivateLinkService => {
+            // Azure keeps this NIC for itself. The emulator has only its name.
+            let (group, name) = (key::group_id(&resource.id), key::name(&resource.id));
+            let nic = format!(
+                "{group}/providers/Microsoft.Network/networkInterfaces/{name}.nic.{}",
+                resource.guid
+            );
+            body.set("properties/networkInterfaces", json!([reference(&nic)]));
+        }
+        _ => {}
+    }
 }

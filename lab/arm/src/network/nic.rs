@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::private_address;
 use crate::{
@@ -12,7 +12,8 @@ use crate::{
     key,
     kind::Kind,
     references::is_ipv6,
-    store::{Link, Store},
+    render::View,
+    store::{Link, Resource, Store},
 };
 
 const CONFIGURATIONS: &str = "properties/ipConfigurations";
@@ -31,20 +32,51 @@ pub fn prepare(store: &Store, draft: &mut Draft) -> Result<()> {
     for (index, configuration) in configurations.iter_mut().enumerate() {
         let is_primary = index == primary.unwrap_or(0);
         configuration.set("properties/primary", is_primary);
+        for list in [
+            "properties/loadBalancerBackendAddressPools",
+            "properties/loadBalancerInboundNatRules",
+        ] {
+            if configuration.items(list).is_empty() {
+                configuration.unset(list);
+            }
+        }
         if is_primary && is_ipv6(configuration) {
             let message = format!("The primary IP configuration of {id} must be IPv4.");
             return refuse("PrimaryIpConfigurationMustBeIPv4", message);
         }
     }
-    let [a, b, c, ..] = draft.guid.into_bytes();
     let nic = draft.doc.slot("properties");
-    nic.set("macAddress", format!("00-0D-3A-{a:02X}-{b:02X}-{c:02X}"));
-    nic.fill("primary", true);
     nic.fill("enableIPForwarding", false);
     nic.fill("enableAcceleratedNetworking", false);
     nic.fill("dnsSettings/dnsServers", json!([]));
     private_address::assign(store, draft, CONFIGURATIONS)?;
     check_balancers(store, draft)
+}
+
+/// A NIC gets its MAC address, and learns whether it is the primary one, from its machine.
+pub fn present(store: &Store, nic: &Resource, view: View, body: &mut Value) {
+    if nic.kind == Kind::Nic && view.is_since("2022-01-01") {
+        body.set("kind", "Regular");
+    }
+    let machine = [Kind::Vm, Kind::Instance]
+        .into_iter()
+        .find_map(|kind| store.referrer(&nic.key, kind));
+    let Some(machine) = machine else { return };
+    let attached = machine
+        .doc
+        .items("properties/networkProfile/networkInterfaces");
+    let primary = attached
+        .iter()
+        .find(|nic| nic.at("properties/primary") == true);
+    let is_primary = primary
+        .or(attached.first())
+        .is_some_and(|primary| primary.is("id", &nic.id));
+    let [a, b, c, ..] = nic.guid.into_bytes();
+    body.set(
+        "properties/macAddress",
+        format!("00-0D-3A-{a:02X}-{b:02X}-{c:02X}"),
+    );
+    body.set("properties/primary", is_primary);
 }
 
 /// The rules for the pools that a NIC or a scale set's model joins.

@@ -15,7 +15,8 @@ use crate::{
     key::{self, Key},
     kind::Kind,
     quota::{Meter, PUBLIC_IPS, STANDARD_PUBLIC_IPS, STATIC_PUBLIC_IPS},
-    store::{Claim, Store},
+    render::View,
+    store::{Claim, Resource, State, Store},
 };
 
 const ADDRESS: &str = "properties/ipAddress";
@@ -177,6 +178,7 @@ pub fn prepare_prefix(addresses: &mut PublicAddresses, draft: &mut Draft) -> Res
     draft.keep_fixed(VERSION)?;
     draft.doc.fill(VERSION, "IPv4");
     draft.doc.fill("sku/name", "Standard");
+    draft.doc.fill("sku/tier", "Regional");
     if draft.old.is_some() {
         for path in ["properties/ipPrefix", "properties/prefixLength"] {
             draft.doc.set(path, draft.before(path).clone());
@@ -241,9 +243,16 @@ pub fn check_attachments(store: &Store, draft: &Draft) -> Result<()> {
     Ok(())
 }
 
-/// A dynamic address shows only while it is attached.
-pub fn hide_unassigned_address(ip: &mut Value) {
-    if ip.is(METHOD, "Dynamic") && !ip.has("properties/ipConfiguration") {
+/// An address shows once it has been created, and a dynamic one only while it is attached.
+pub fn present(resource: &Resource, view: View, ip: &mut Value) {
+    let is_new = resource.state == State::Updating && resource.version == 1;
+    if is_new || ip.is(METHOD, "Dynamic") && !ip.has("properties/ipConfiguration") {
         ip.unset(ADDRESS);
+    }
+    if ip.is("sku/name", "Standard") && view.is_since("2022-05-01") {
+        ip.fill(
+            "properties/ddosSettings/protectionMode",
+            "VirtualNetworkInherited",
+        );
     }
 }

@@ -9,8 +9,9 @@ use crate::{
     draft::Draft,
     error::{Result, refuse},
     json::Json,
-    key::Key,
-    store::Store,
+    key::{self, Key},
+    render::View,
+    store::{Resource, Store},
 };
 
 pub fn prepare(store: &Store, draft: &mut Draft) -> Result<()> {
@@ -49,13 +50,68 @@ pub fn prepare(store: &Store, draft: &mut Draft) -> Result<()> {
             return refuse("InUseSubnetCannotBeUpdated", message);
         }
         subnet.fill("properties/delegations", json!([]));
-        subnet.fill("properties/privateEndpointNetworkPolicies", "Disabled");
         subnet.fill("properties/privateLinkServiceNetworkPolicies", "Enabled");
     }
-    for peering in draft.doc.items_mut("properties/virtualNetworkPeerings") {
-        peering.set("properties/peeringState", "Connected");
-    }
     Ok(())
+}
+
+/// The default of this policy has changed, and the api-version of the write decides it.
+pub fn fill_policies(subnets: &mut [Value], view: View) {
+    let policy = if view.is_since("2020-11-01") {
+        "Disabled"
+    } else {
+        "Enabled"
+    };
+    for subnet in subnets {
+        subnet.fill("properties/privateEndpointNetworkPolicies", policy);
+    }
+}
+
+pub fn present_subnet(network: &Resource, view: View, subnet: &mut Value) {
+    let [id, etag, state] =
+        ["id", "etag", "properties/provisioningState"].map(|path| subnet.text(path).to_owned());
+    if view.is_read && view.is_since("2020-11-01") {
+        for user in subnet.items_mut("properties/ipConfigurations") {
+            user.set("id", key::with_names(user.text("id"), str::to_uppercase));
+        }
+    }
+    for endpoint in subnet.items_mut("properties/serviceEndpoints") {
+        endpoint.set("provisioningState", state.as_str());
+        endpoint.fill("locations", json!([network.doc.at("location")]));
+    }
+    for delegation in subnet.items_mut("properties/delegations") {
+        delegation.set(
+            "id",
+            format!("{id}/delegations/{}", delegation.text("name")),
+        );
+        delegation.set("etag", etag.as_str());
+        delegation.set(
+            "type",
+            "Microsoft.Network/virtualNetworks/subnets/delegations",
+        );
+        delegation.set("properties/provisioningState", "Succeeded");
+    }
+}
+
+/// A peering is connected once the other network has one that leads back.
+pub fn present_peering(store: &Store, network: &Resource, peering: &mut Value) {
+    let remote = store.get(&Key::new(peering.text("remoteVirtualNetwork/id")));
+    let Some(remote) = remote.map(|remote| remote.doc.at("properties")) else {
+        return peering.set("peeringState", "Disconnected");
+    };
+    let mut theirs = remote.items("virtualNetworkPeerings").iter();
+    let (state, level) =
+        if theirs.any(|back| back.is("properties/remoteVirtualNetwork/id", &network.id)) {
+            ("Connected", "FullyInSync")
+        } else {
+            ("Initiated", "RemoteNotInSync")
+        };
+    peering.set("peeringState", state);
+    peering.set("peeringSyncLevel", level);
+    peering.set("resourceGuid", network.guid.to_string());
+    for field in ["remoteAddressSpace", "remoteVirtualNetworkAddressSpace"] {
+        peering.set(field, remote.at("addressSpace").clone());
+    }
 }
 
 pub fn prefixes(subnet: &Value) -> Result<Vec<IpNet>> {

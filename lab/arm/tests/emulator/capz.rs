@@ -69,7 +69,7 @@ async fn a_machine_is_deleted_part_by_part() {
     let early = arm.try_delete(&disk).await;
     early.is_error(409, "OperationNotAllowed");
     arm.delete(VM).await;
-    assert_eq!(arm.try_delete(&disk).await.status, 204);
+    arm.delete(&disk).await;
     arm.delete(&card).await;
     arm.delete(&rule).await;
     assert_eq!(
@@ -121,13 +121,10 @@ async fn the_authority_vouches_for_the_host_that_was_asked() {
 #[tokio::test]
 async fn a_limit_of_the_emulator_is_not_worded_as_azures() {
     let arm = Arm::start().await;
-    let mut flexible = scale_set(1, &[]);
-    flexible["properties"]["orchestrationMode"] = "Flexible".into();
     let galleries =
         "/subscriptions/sub/providers/Microsoft.Compute/locations/westus2/communityGalleries";
     let capz = format!("{galleries}/ClusterAPI-f72ceb4f-5159-4c26-a0fe-2ea738f0d019/images");
     for answer in [
-        arm.try_put(SET, flexible).await,
         arm.try_get("/subscriptions/other/resourceGroups/rg").await,
         arm.try_get("/other/v2.0/.well-known/openid-configuration")
             .await,

@@ -152,6 +152,11 @@ async fn a_private_zone_holds_records_and_links() {
     )
     .await;
     assert_eq!(arm.list(&format!("{zone}/A")).await.len(), 1);
+    assert_eq!(arm.properties(&zone).await["numberOfRecordSets"], 2);
+    arm.try_delete(&zone)
+        .await
+        .is_error(409, "CannotDeleteResource");
+    arm.delete(&format!("{zone}/virtualNetworkLinks/l")).await;
     arm.delete(&zone).await;
     assert_eq!(arm.emulator.resources("rg").len(), 1);
 }
@@ -192,4 +197,38 @@ async fn an_address_is_available_unless_it_is_reserved_or_in_use() {
         .await
         .is_error(400, "PrivateIPAddressNotInAnySubnet");
     ask("").await.is_error(400, "PrivateIPAddressIsNullOrEmpty");
+}
+
+#[tokio::test]
+async fn each_instance_gets_a_rule_from_its_nat_pool() {
+    let arm = Arm::start().await;
+    let lb = network("loadBalancers/lb");
+    let mut body = balancer(&[private_frontend("a", None)]);
+    body["properties"]["inboundNatPools"] = json!([{"name": "ssh", "properties": {
+        "frontendIPConfiguration": {"id": format!("{lb}/frontendIPConfigurations/a")},
+        "frontendPortRangeStart": 5000, "frontendPortRangeEnd": 5099, "backendPort": 22,
+    }}]);
+    arm.put(&lb, body).await;
+    let mut user = configuration("IPv4", &[]);
+    user["properties"]["loadBalancerInboundNatPools"] =
+        json!([{"id": format!("{lb}/inboundNatPools/ssh")}]);
+    arm.put(SET, scale_set(0, &[])).await;
+    arm.put(SET, model_with(&[user])).await;
+    arm.put(SET, capacity(2)).await;
+
+    let rules = arm.put(&lb, arm.get(&lb).await).await["properties"]["inboundNatRules"].take();
+    assert_eq!(
+        count(&rules),
+        2,
+        "what a client sends back of them is ignored"
+    );
+    assert_eq!(rules[1]["properties"]["frontendPort"], 5001);
+    let nics = arm
+        .list(&format!("{SET}/virtualMachines/1/networkInterfaces"))
+        .await;
+    let configuration = &nics[0]["properties"]["ipConfigurations"][0]["properties"];
+    assert_eq!(
+        configuration["loadBalancerInboundNatRules"][0]["id"],
+        rules[1]["id"]
+    );
 }

@@ -57,7 +57,10 @@ async fn updating_an_instance_changes_the_etag_of_its_scale_set() {
     let accepted = arm
         .try_put(&format!("{SET}/virtualMachines/0"), instance_in(&[]))
         .await;
-    assert_eq!(accepted.status, 202);
+    assert_eq!(
+        (accepted.status, &accepted.body["instanceId"]),
+        (200, &json!("0"))
+    );
     arm.outcome(&accepted).await;
     put_back(&arm, &read)
         .await

@@ -164,3 +164,17 @@ async fn spare_instances_boot_and_then_leave_gaps() {
     arm.until(|emulator| emulator.machines().len() == 2).await;
     assert_eq!(arm.instances().await, [1, 3]);
 }
+
+#[tokio::test]
+async fn an_extension_written_alone_changes_the_model() {
+    let arm = Arm::start().await;
+    arm.put(SET, scale_set(1, &[])).await;
+    let id = format!("{SET}/extensions/health");
+    let secret = json!({"properties": {"type": "Health", "protectedSettings": {"key": "hunter2"}}});
+    let shown = arm.put(&id, secret).await;
+    assert_eq!(shown["properties"]["type"], "Health");
+    assert!(!shown.to_string().contains("hunter2"));
+    assert!(!is_latest(&arm, 0).await);
+    arm.delete(&id).await;
+    assert!(arm.list(&format!("{SET}/extensions")).await.is_empty());
+}

@@ -266,3 +266,23 @@ async fn malformed_bodies_are_refused() {
             .is_error(400, code);
     }
 }
+
+#[tokio::test]
+async fn the_prefixes_of_a_security_rule_cannot_overlap() {
+    let arm = Arm::start().await;
+    let id = network("networkSecurityGroups/nsg");
+    let from = |prefixes: [&str; 3]| {
+        let mut rule = security_rule("a", 500, "Inbound");
+        rule["properties"]["sourceAddressPrefix"].take();
+        rule["properties"]["sourceAddressPrefixes"] = json!(prefixes);
+        located(json!({"securityRules": [rule]}))
+    };
+    for inner in ["10.0.0.0/16", "10.9.9.9"] {
+        let answer = arm
+            .try_put(&id, from([inner, "192.0.2.0/24", "10.0.0.0/8"]))
+            .await;
+        answer.is_error(400, "OverlappingSubnetsNotPermittedInSecurityRule");
+    }
+    arm.put(&id, from(["10.0.0.0/16", "10.1.0.0/16", "10.2.0.1"]))
+        .await;
+}

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use kubetrial_model::json::JsonExt;
 use parking_lot::Mutex;
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::Value;
@@ -14,7 +15,7 @@ use url::Url;
 
 use self::response::Response;
 use crate::context::{InFlight, Shared};
-use crate::json::{Json, non_empty};
+use crate::json::Json;
 
 const ATTEMPTS: u32 = 5;
 
@@ -76,7 +77,7 @@ impl Arm {
     /// One page of a list, and where the next is.
     pub async fn page(&self, url: Url) -> anyhow::Result<(Vec<Value>, Option<Url>)> {
         let mut page = self.send(Method::GET, url, None).await?.accepted()?.body;
-        let next = non_empty(page.text("/nextLink")).map(Url::parse);
+        let next = page.filled("/nextLink").map(Url::parse);
         let items = page.get_mut("value").and_then(Value::as_array_mut);
         Ok((
             items.map(std::mem::take).unwrap_or_default(),
@@ -111,7 +112,8 @@ impl Arm {
     /// Whether a resource exists and has not failed.
     pub async fn is_sound(&self, id: &str) -> anyhow::Result<bool> {
         let existing = self.get(id).await?;
-        Ok(existing.is_some_and(|found| found.text("/properties/provisioningState") != "Failed"))
+        Ok(existing
+            .is_some_and(|found| found.text("/properties/provisioningState") != Some("Failed")))
     }
 
     /// Creates a resource, unless a sound one exists: others may have added to that since.
@@ -154,7 +156,7 @@ impl Arm {
                 .send(Method::GET, url.clone(), None)
                 .await?
                 .accepted()?;
-            match last.body.text("/status") {
+            match last.body.text_or_empty("/status") {
                 "Failed" | "Canceled" => return Err(last.into()),
                 "Succeeded" => return Ok(()),
                 _ if !has_status && last.status != StatusCode::ACCEPTED => return Ok(()),
@@ -166,7 +168,7 @@ impl Arm {
     fn url(&self, id: &str) -> Url {
         let version = match id {
             _ if id.ends_with("/Microsoft.Compute/skus") => "2021-07-01",
-            _ if id.contains("/Microsoft.Compute/disks/") => "2023-10-02",
+            _ if id.contains("/Microsoft.Compute/disks") => "2023-10-02",
             _ if id.contains("/Microsoft.Compute/") => "2024-07-01",
             _ if id.contains("/Microsoft.Network/") => "2023-11-01",
             _ => "2021-04-01",
@@ -241,7 +243,7 @@ impl Arm {
         let granted = granted
             .context("ClientSecretCredential authentication failed")?
             .body;
-        let token = granted.text("/access_token").to_owned();
+        let token = granted.text_or_empty("/access_token").to_owned();
         let lifetime = granted.at("/expires_in").as_u64().unwrap_or(600).min(3600);
         let renew = Instant::now() + Duration::from_secs(lifetime) / 2;
         *self.token.lock() = Some((token.clone(), renew));

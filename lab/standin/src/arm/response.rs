@@ -7,7 +7,7 @@ use reqwest::{Method, StatusCode};
 use serde_json::Value;
 use url::Url;
 
-use crate::json::{Json, non_empty};
+use crate::json::Json;
 
 /// A response. As an error, it is a refusal or a failed operation.
 #[derive(Debug)]
@@ -45,7 +45,7 @@ impl fmt::Display for Response {
         } = self;
         writeln!(f, "{method} {}", &url[..url::Position::AfterPath])?;
         writeln!(f, "{rule}\nRESPONSE {}: {status}", status.as_u16())?;
-        match non_empty(body.text("/error/code")).or(non_empty(body.text("/error"))) {
+        match body.filled("/error/code").or(body.filled("/error")) {
             Some(code) => writeln!(f, "ERROR CODE: {code}")?,
             None => writeln!(f, "ERROR CODE UNAVAILABLE")?,
         }

@@ -136,11 +136,7 @@ impl Layout {
             let zone = spec.network.private_dns_zone.clone();
             return format!("apiserver.{}", zone.unwrap_or(format!("{cluster}.capz.io")));
         };
-        if let Some(given) = address
-            .rest
-            .get("dnsName")
-            .and_then(|name| non_empty(name.text("")))
-        {
+        if let Some(given) = address.rest.get("dnsName").and_then(|name| name.filled("")) {
             return given.into();
         }
         let label = names::dns_label(
@@ -263,7 +259,7 @@ impl Layout {
                 let port = port.to_string();
                 if !rules
                     .iter()
-                    .any(|rule| rule.text("/destinationPorts") == port)
+                    .any(|rule| rule.text_or_empty("/destinationPorts") == port)
                 {
                     rules.push(json!({
                         "name": name,
@@ -353,7 +349,7 @@ impl Layout {
 }
 
 fn security_rule(rule: &Value) -> Value {
-    let or = |pointer, default| non_empty(rule.text(pointer)).unwrap_or(default);
+    let or = |pointer, default| rule.filled(pointer).unwrap_or(default);
     json!({"name": rule["name"], "properties": {
         "description": rule["description"],
         "priority": rule["priority"],

@@ -5,15 +5,17 @@ pub mod spec;
 
 use anyhow::ensure;
 use futures::future::{try_join, try_join_all};
+use kubetrial_model::json::JsonExt;
 
 use self::layout::{Layout, Resource};
 use crate::arm::Arm;
 use crate::json::Json;
 
 /// Each type is deleted before the types that it refers to.
-const DELETION_ORDER: [&str; 9] = [
+const DELETION_ORDER: [&str; 10] = [
     "Compute/virtualMachineScaleSets",
     "Compute/virtualMachines",
+    "Compute/disks",
     "Network/networkInterfaces",
     "Network/loadBalancers",
     "Network/virtualNetworks",
@@ -71,18 +73,20 @@ impl Cloud {
                 let mut names = vnet
                     .items("/properties/subnets")
                     .iter()
-                    .map(|subnet| subnet.text("/name"));
+                    .map(|subnet| subnet.name());
                 ensure!(
                     names.any(|name| name.eq_ignore_ascii_case(&wanted.name)),
                     "custom vnet {} was provided but subnet {} is missing",
-                    vnet.text("/name"),
+                    vnet.name(),
                     wanted.name,
                 );
             }
             return Ok(());
         }
-        for step in layout.vnet_steps() {
-            self.ensure(&step).await?;
+        let [first, gateways, subnets] = layout.vnet_steps();
+        // Azure writes one subnet of a network at a time.
+        for step in [&first[..], &gateways].into_iter().chain(subnets.chunks(1)) {
+            self.ensure(step).await?;
         }
         Ok(())
     }
@@ -115,7 +119,7 @@ impl Cloud {
             try_join_all(
                 resources
                     .iter()
-                    .map(|resource| self.arm.delete(resource.text("/id"))),
+                    .map(|resource| self.arm.delete(resource.text_or_empty("/id"))),
             )
             .await?;
         }

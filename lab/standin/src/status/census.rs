@@ -112,7 +112,7 @@ impl<'a> Census<'a> {
     }
 
     fn selector(&self, own: &str) -> String {
-        let cluster = self.group.object["metadata"]["labels"][CLUSTER_LABEL].text("");
+        let cluster = self.group.object["metadata"]["labels"][CLUSTER_LABEL].text_or_empty("");
         format!("{CLUSTER_LABEL}={cluster},cluster.x-k8s.io/{own}")
     }
 

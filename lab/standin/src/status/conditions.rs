@@ -1,5 +1,6 @@
 //! Conditions, in the form of v1beta1 and in that of v1beta2.
 
+use kubetrial_model::json::JsonExt;
 use serde_json::{Value, json};
 
 use crate::json::{Json, merged};
@@ -72,7 +73,9 @@ pub fn stamped(mut status: Value, before: &Value) -> Value {
                 old["type"] == condition["type"] && old["status"] == condition["status"]
             };
             let since = before.items(list).iter().find(same);
-            let since = since.map_or_else(now, |old| old.text("/lastTransitionTime").to_owned());
+            let since = since.map_or_else(now, |old| {
+                old.text_or_empty("/lastTransitionTime").to_owned()
+            });
             condition["lastTransitionTime"] = since.into();
         }
     }

@@ -117,7 +117,7 @@ fn of_cluster(
     // A real Cluster was seen to count no MachinePool among its workers.
     let (planes, workers) = (of_kind(kinds::CONTROL_PLANE), of_kind(kinds::DEPLOYMENT));
     let counted = || planes.iter().chain(&workers);
-    let name = cluster.text("/spec/controlPlaneRef/name");
+    let name = cluster.text_or_empty("/spec/controlPlaneRef/name");
     let absent = Problem::waiting(&format!("KubeadmControlPlane {name}"));
     let control_plane = planes
         .first()

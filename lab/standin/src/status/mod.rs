@@ -8,6 +8,7 @@ mod derive;
 use std::collections::HashMap;
 
 use futures::future::try_join_all;
+use kubetrial_model::json::JsonExt;
 use serde_json::{Value, json};
 
 use self::conditions::stamped;

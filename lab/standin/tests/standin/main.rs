@@ -29,6 +29,7 @@ async fn run(faults: &[&str], scenarios: impl AsyncFn(&Bench) -> Result<()>) -> 
 async fn clusters_come_up_scale_and_go() -> Result<()> {
     run(&[], async |bench| {
         scenarios::pools_scale(bench).await?;
+        scenarios::flexible_pools_scale(bench).await?;
         scenarios::machines_scale(bench).await?;
         scenarios::foreign_resources_survive(bench).await
     })

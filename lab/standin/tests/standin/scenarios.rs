@@ -87,6 +87,31 @@ pub async fn pools_scale(bench: &Bench) -> Result<()> {
     cluster.vanish().await
 }
 
+pub async fn flexible_pools_scale(bench: &Bench) -> Result<()> {
+    let cluster = bench.cluster("flex");
+    cluster.apply(&cluster.flavor("vmss-flex", &[])?).await?;
+    for count in [2, 3, 1] {
+        cluster
+            .patch("MachinePool", "flex-mp-0", replicas(count))
+            .await?;
+        cluster.ready().await?;
+        assert_eq!(cluster.nodes("flex-mp-0").await?.len(), count as usize);
+        let scale_set = bench.read(&format!("flex/{SCALE_SETS}/flex-mp-0")).await?;
+        assert_eq!(scale_set["sku"]["capacity"], count);
+    }
+    let pool = cluster
+        .await_object("MachinePool", |pool| {
+            pool.items("/spec/providerIDList").len() == 1
+        })
+        .await?;
+    let id = pool.text("/spec/providerIDList/0").unwrap_or_default();
+    assert!(
+        id.contains("/Microsoft.Compute/virtualMachines/flex-mp-0_"),
+        "{id}"
+    );
+    cluster.vanish().await
+}
+
 pub async fn machines_scale(bench: &Bench) -> Result<()> {
     let cluster = bench.cluster("vms");
     cluster
@@ -249,12 +274,6 @@ pub async fn what_it_cannot_do_is_refused_by_name(bench: &Bench) -> Result<()> {
             "MachinePool",
             "template",
             json!({"spec": {"bootstrap": {"configRef": {"kind": "TalosConfig"}}}}),
-        ),
-        (
-            "Flexible",
-            "AzureMachinePool",
-            "orchestrationMode",
-            json!("Flexible"),
         ),
     ] {
         let cluster = bench.cluster(&feature.to_lowercase());
