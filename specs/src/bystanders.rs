@@ -1,11 +1,7 @@
 //! The provider shares a resource group with CAPZ and with people.
 
-use std::collections::BTreeMap;
-
 use kubetrial_harness::Exposure::Public;
-use kubetrial_harness::{
-    ArmId, ArmState, Error, JsonExt, Need, Result, Service, Spec, Trial, Value, json,
-};
+use kubetrial_harness::{ArmId, Error, JsonExt, Need, Result, Service, Spec, Trial, Value, json};
 
 use crate::addresses::users_public_ip;
 use crate::{any_backend, first_address, serve};
@@ -28,14 +24,10 @@ pub fn specs() -> Vec<Spec> {
 async fn resync(t: Trial) -> Result {
     let service = Service::new("web", &any_backend(&t, "web").await?, Public);
     serve(&t, &service).await?;
-    let before = etags(&*t.arm().await?);
-    t.resync(&service).await?;
-    let after = etags(&*t.arm().await?);
-    let rewritten: Vec<&str> = before
-        .iter()
-        .filter(|(id, etag)| after.get(id) != Some(etag))
-        .map(|(id, _)| id.short())
-        .collect();
+    let mut written = t.writes_during(t.resync(&service)).await?;
+    // Azure Service Operator writes these on a schedule of its own.
+    written.retain(|id| !id.kind().starts_with("virtualnetworks") && id.kind() != "natgateways");
+    let rewritten = Vec::from_iter(written.iter().map(ArmId::short));
     if !rewritten.is_empty() {
         return Err(Error::new(format!(
             "a resync with nothing to change rewrote {}",
@@ -124,10 +116,4 @@ async fn removed_by_hand(t: Trial, removed: Removed) -> Result {
 
     t.delete_service(&service).await?;
     t.expect_reachable(&neighbour).await
-}
-
-fn etags(arm: &ArmState) -> BTreeMap<ArmId, String> {
-    arm.resources()
-        .filter_map(|(id, resource)| Some((id.clone(), resource.text("/etag")?.to_owned())))
-        .collect()
 }

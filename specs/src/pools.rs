@@ -8,6 +8,8 @@ use kubetrial_harness::{
 use crate::{any_backend, serve};
 
 const EXCLUDE: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// How many chances `pools::settle` gives CAPZ to make a pass without a write.
+const PASSES: usize = 3;
 
 pub fn specs() -> Vec<Spec> {
     let with_internal_services = [Need::ScaleSet, Need::Family(Family::V4), Need::Disruption];
@@ -21,47 +23,59 @@ pub fn specs() -> Vec<Spec> {
     ]
 }
 
-/// A last write after a scale set is ready is normal; one after another is not.
+/// A last write after a scale set is ready is normal; one on every pass is not.
 async fn settle(t: Trial) -> Result {
-    let versions = || async {
-        let arm = t.arm().await?;
-        let mut versions = Vec::new();
-        for scale_set in arm.of_kind("virtualMachineScaleSets") {
+    let topology = t.topology();
+    let pools = Vec::from_iter(
+        topology
+            .workers()
+            .filter(|pool| pool.kind == PoolKind::ScaleSet),
+    );
+    let all_present = || async {
+        let found = t.arm().await?.of_kind("virtualMachineScaleSets").count();
+        ensure!(
+            found >= pools.len(),
+            "ARM shows {found} scale sets for {} pools",
+            pools.len()
+        );
+        Ok(())
+    };
+    let all_succeeded = || async {
+        for scale_set in t.arm().await?.of_kind("virtualMachineScaleSets") {
             let state = &scale_set["properties"]["provisioningState"];
             ensure!(
                 state == "Succeeded",
                 "scale set {} is {state}",
                 scale_set.name()
             );
-            versions.push((scale_set.name().to_owned(), scale_set["etag"].clone()));
         }
-        Ok(versions)
+        Ok(())
     };
-    let quiet = || async {
-        let before = versions().await?;
-        // CAPZ makes a pass only every ten minutes, unless something changes.
-        for pool in t
-            .topology()
-            .workers()
-            .filter(|pool| pool.kind == PoolKind::ScaleSet)
-        {
-            t.resync_pool(&pool.name).await?;
-        }
-        let unchanged = || async {
-            let rewritten = versions()
-                .await?
-                .into_iter()
-                .find(|version| !before.contains(version));
-            rewritten.map_or(Ok(()), |(name, _)| {
-                Err(Error::new(format!("scale set {name} was rewritten")))
-            })
+    let unsettled = |error: Error| error.check("scale-set-settles");
+    let mut rewritten = Vec::new();
+    for _ in 0..PASSES {
+        let pass = async {
+            // CAPZ makes a pass only every ten minutes, unless something changes.
+            for pool in &pools {
+                t.resync_pool(&pool.name).await?;
+            }
+            t.throughout("a scale set for each pool", None, all_present)
+                .await
         };
-        t.throughout("no write to a scale set", None, unchanged)
-            .await
-    };
-    t.eventually("the scale sets to settle", quiet)
-        .await
-        .map_err(|error| error.check("scale-set-settles"))
+        rewritten = t.writes_during(pass).await?;
+        rewritten.retain(|id| id.kind().starts_with("virtualmachinescalesets"));
+        if rewritten.is_empty() {
+            let settled = t.eventually("the scale sets to be Succeeded", all_succeeded);
+            return settled.await.map_err(unsettled);
+        }
+    }
+    let names = rewritten
+        .iter()
+        .map(|id| format!("scale set {}", id.parent().as_ref().unwrap_or(id).name()));
+    Err(unsettled(Error::new(format!(
+        "each of {PASSES} passes with nothing to change wrote a scale set; the last rewrote {}",
+        Vec::from_iter(names).join(", ")
+    ))))
 }
 
 async fn scale_out_and_in(t: Trial) -> Result {
@@ -114,8 +128,25 @@ async fn autoscaled_capacity(t: Trial) -> Result {
         ))
         .check("foreign-change"));
     }
-    // The new instance may have an expired join token, so nothing waits for its Node.
-    t.expect_reachable(&internal).await
+    t.expect_reachable(&internal).await?;
+    // A Node that joins while a Service is deleted makes the in-tree provider create its load
+    // balancer again. The instance may have an expired join token, so its Node need not come.
+    let joined = || async {
+        let (nodes, wanted) = (t.list("v1", "Node").await?.len(), t.topology().machines());
+        ensure!(
+            nodes >= wanted as usize,
+            "there are {nodes} of {wanted} Nodes"
+        );
+        Ok(())
+    };
+    if t.eventually("the new instance's Node", joined)
+        .await
+        .is_ok()
+    {
+        t.expect_pools_match(&public).await?;
+        t.expect_pools_match(&internal).await?;
+    }
+    Ok(())
 }
 
 async fn excluded_node(t: Trial) -> Result {

@@ -7,6 +7,6 @@ mod groups;
 mod sdk;
 mod snapshot;
 
-pub use client::{Arm, api_version};
+pub use client::{Arm, Content, api_version};
 pub use groups::Group;
 pub use snapshot::GroupView;

@@ -17,6 +17,7 @@ mod resources;
 mod service;
 mod subnet_rules;
 mod wiring;
+mod writes;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;

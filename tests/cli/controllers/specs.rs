@@ -57,13 +57,11 @@ fn a_capz_that_writes_on_each_pass_is_red_though_it_makes_none_unasked() {
         .env("CLUSTER_NAME", "demo")
         .env("CLUSTER_NAMESPACE", "demo");
     let run = std::thread::spawn(|| run.run());
-    let mut passes = 0;
     wait_for("the run to end", || {
         let pool = &kube_get(kubeconfig, POOLS)["items"][0];
         if pool.flag("/status/ready") && pool.text("/status/provisioningState").is_none() {
-            passes += 1;
-            let change = json!({"properties": {"singlePlacementGroup": passes % 2 == 0}});
-            lab.arm("PATCH", SCALE_SET, Some(change));
+            // It changes nothing, so the scale set keeps its etag.
+            lab.arm("PATCH", SCALE_SET, Some(json!({})));
             let done = json!({"status": {"provisioningState": "Succeeded"}});
             kube_send(
                 "PATCH",
