@@ -56,6 +56,8 @@ pub(super) async fn command(
     let _ = std::fs::remove_file(&env);
 
     target.target = Some(Kind::Lab);
+    // Otherwise `sweep` would take its clusters for those of a dead run.
+    clusters.keep = true;
     clusters
         .artifacts
         .get_or_insert_with(|| folder.join("artifacts"));

@@ -3,6 +3,7 @@
 mod azure_cli;
 mod doctor;
 mod evidence;
+mod killed_guest;
 mod kind;
 mod prow;
 mod sweep;
@@ -18,6 +19,7 @@ pub fn tests() -> Vec<Trial> {
         azure_cli::tests,
         doctor::tests,
         evidence::tests,
+        killed_guest::tests,
         kind::tests,
         prow::tests,
         sweep::tests,
