@@ -1,19 +1,23 @@
 //! A snapshot of ARM resources, indexed for the questions that checks and traces ask.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 
 use serde_json::Value;
 
+use crate::arm::{Kind, Resources, UnreadKind};
 use crate::json::JsonExt;
-use crate::{ArmId, Family};
+use crate::{ArmId, Family, Unreadable};
 
 /// ARM resources as GET returns them. Scale-set instances and their NICs are resources of their own.
 #[derive(Clone, Debug, Default)]
 pub struct ArmState {
     resources: BTreeMap<ArmId, Value>,
     by_kind: HashMap<String, Vec<ArmId>>,
-    ip_configurations: Vec<IpConfiguration>,
+    /// Of the resources that could be read.
+    pub(crate) views: Resources,
+    /// The first that could not.
+    pub(crate) unreadable: Option<Unreadable>,
 }
 
 /// One address of one NIC.
@@ -67,27 +71,26 @@ impl<'a> Frontend<'a> {
 }
 
 impl ArmState {
-    /// Indexes `resources`. Anything without an id is dropped.
+    /// Indexes `resources`. Anything without an id is dropped, and makes the views unreadable.
     #[doc(hidden)]
     pub fn new(resources: Vec<Value>) -> Self {
-        let resources: BTreeMap<ArmId, Value> = resources
-            .into_iter()
-            .filter_map(|resource| Some((resource.arm_id("/id")?, resource)))
-            .collect();
-        let mut by_kind = HashMap::<String, Vec<ArmId>>::new();
-        let mut ip_configurations = Vec::new();
-        for (id, resource) in &resources {
-            let kind = id.kind();
-            if kind.ends_with("networkinterfaces") {
-                ip_configurations.extend(ip_configurations_of(id, resource));
+        let mut state = Self::default();
+        let mut nameless = Vec::new();
+        for resource in resources {
+            match resource.arm_id("/id") {
+                Some(id) => drop(state.resources.insert(id, resource)),
+                None => nameless.push(resource),
             }
-            by_kind.entry(kind).or_default().push(id.clone());
         }
-        Self {
-            resources,
-            by_kind,
-            ip_configurations,
+        for id in state.resources.keys() {
+            state.by_kind.entry(id.kind()).or_default().push(id.clone());
         }
+        for resource in state.resources.values().chain(&nameless) {
+            if let Err(problem) = state.views.add(resource) {
+                state.unreadable.get_or_insert(problem);
+            }
+        }
+        state
     }
 
     /// Every resource, ordered by id.
@@ -97,13 +100,25 @@ impl ArmState {
 
     /// The resources of one [kind](ArmId::kind), in any case: `loadBalancers`,
     /// `virtualMachineScaleSets/virtualMachines`.
+    ///
+    /// # Panics
+    ///
+    /// If snapshots do not read that kind, which fails the spec. See [`Self::try_of_kind`].
+    #[track_caller]
     pub fn of_kind(&self, kind: &str) -> impl Iterator<Item = &Value> + use<'_> {
-        let ids = self
-            .by_kind
-            .get(&kind.to_ascii_lowercase())
-            .into_iter()
-            .flatten();
-        ids.filter_map(|id| self.resources.get(id))
+        match self.try_of_kind(kind) {
+            Ok(resources) => resources,
+            Err(unread) => panic!("{unread}"),
+        }
+    }
+
+    /// Like [`Self::of_kind`], with an error for a kind that snapshots do not read.
+    pub fn try_of_kind(
+        &self,
+        kind: &str,
+    ) -> Result<impl Iterator<Item = &Value> + use<'_>, UnreadKind> {
+        let ids = self.by_kind.get(&Kind::named(kind)?.name.to_lowercase());
+        Ok((ids.into_iter().flatten()).filter_map(|id| self.resources.get(id)))
     }
 
     /// A resource, or a child resource that its parent embeds, such as a probe or a subnet.
@@ -134,27 +149,12 @@ impl ArmState {
 
     /// Every address of every NIC.
     pub fn ip_configurations(&self) -> &[IpConfiguration] {
-        &self.ip_configurations
+        &self.views.ip_configurations
     }
 
     /// The members of a backend pool, whether it lists NICs or addresses.
     pub fn pool_members(&self, pool: &ArmId) -> Vec<&IpConfiguration> {
-        let listed = self.get(pool).map_or(&[][..], |pool| {
-            pool.items("/properties/loadBalancerBackendAddresses")
-        });
-        let addresses: HashSet<IpAddr> = listed
-            .iter()
-            .filter_map(|entry| entry.text("/properties/ipAddress")?.parse().ok())
-            .collect();
-        self.ip_configurations
-            .iter()
-            .filter(|ip| {
-                ip.pools.contains(pool)
-                    || ip
-                        .address
-                        .is_some_and(|address| addresses.contains(&address))
-            })
-            .collect()
+        self.views.pool_members(pool)
     }
 
     /// Every frontend of every load balancer.
@@ -184,32 +184,4 @@ impl ArmState {
         self.frontends()
             .find(|frontend| frontend.address == Some(address))
     }
-}
-
-fn ip_configurations_of<'a>(
-    id: &'a ArmId,
-    nic: &'a Value,
-) -> impl Iterator<Item = IpConfiguration> + 'a {
-    nic.items("/properties/ipConfigurations")
-        .iter()
-        .filter_map(move |entry| {
-            let pools = entry.items("/properties/loadBalancerBackendAddressPools");
-            Some(IpConfiguration {
-                id: entry.arm_id("/id")?,
-                nic: id.clone(),
-                machine: nic
-                    .arm_id("/properties/virtualMachine/id")
-                    .or_else(|| id.parent()),
-                address: entry
-                    .text("/properties/privateIPAddress")
-                    .and_then(|text| text.parse().ok()),
-                family: if entry.is("/properties/privateIPAddressVersion", "IPv6") {
-                    Family::V6
-                } else {
-                    Family::V4
-                },
-                subnet: entry.arm_id("/properties/subnet/id"),
-                pools: pools.iter().filter_map(|pool| pool.arm_id("/id")).collect(),
-            })
-        })
 }

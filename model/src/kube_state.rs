@@ -5,27 +5,29 @@ use std::net::IpAddr;
 use serde_json::Value;
 
 use crate::json::JsonExt;
-use crate::{ArmId, Family};
+use crate::kube::Objects;
+use crate::{ArmId, Unreadable};
 
 /// Services, EndpointSlices, Pods and Nodes as JSON, each with its `kind`.
 #[derive(Clone, Debug, Default)]
 pub struct KubeState {
     objects: Vec<Value>,
-}
-
-/// A ready pod behind one port of a Service.
-#[derive(Clone, Debug)]
-pub(crate) struct Endpoint<'a> {
-    pub pod: &'a str,
-    pub node: &'a str,
-    /// The container's port.
-    pub port: u16,
+    /// Of the objects that could be read.
+    pub(crate) views: Objects,
+    /// The first that could not.
+    pub(crate) unreadable: Option<Unreadable>,
 }
 
 impl KubeState {
     /// Wraps `objects`.
     pub fn new(objects: Vec<Value>) -> Self {
-        Self { objects }
+        let mut state = Self::default();
+        for object in &objects {
+            if let Err(problem) = state.views.add(object) {
+                state.unreadable.get_or_insert(problem);
+            }
+        }
+        Self { objects, ..state }
     }
 
     /// The objects of one kind.
@@ -39,44 +41,6 @@ impl KubeState {
     pub fn pod(&self, namespace: &str, name: &str) -> Option<&Value> {
         self.of_kind("Pod")
             .find(|pod| pod.name() == name && namespace_of(pod) == namespace)
-    }
-
-    /// The ready endpoints of `family` behind `port`, an entry of the Service's `spec.ports`.
-    pub(crate) fn endpoints(
-        &self,
-        service: &Value,
-        port: &Value,
-        family: Family,
-    ) -> Vec<Endpoint<'_>> {
-        let slices = self.of_kind("EndpointSlice").filter(|slice| {
-            namespace_of(slice) == namespace_of(service)
-                && slice.is("/addressType", family.as_str())
-                && slice.text("/metadata/labels/kubernetes.io~1service-name")
-                    == Some(service.name())
-        });
-        let mut endpoints = Vec::new();
-        for slice in slices {
-            let target = slice
-                .items("/ports")
-                .iter()
-                .find(|target| target.name() == port.name());
-            let Some(port) = target.and_then(|target| port_at(target, "/port")) else {
-                continue;
-            };
-            for endpoint in slice.items("/endpoints") {
-                // The API defines an absent condition as ready.
-                let ready = endpoint.pointer("/conditions/ready") != Some(&Value::Bool(false));
-                let node = endpoint
-                    .text("/nodeName")
-                    .or_else(|| endpoint.text("/topology/kubernetes.io~1hostname"));
-                if let (true, Some(pod), Some(node)) =
-                    (ready, endpoint.text("/targetRef/name"), node)
-                {
-                    endpoints.push(Endpoint { pod, node, port });
-                }
-            }
-        }
-        endpoints
     }
 }
 
@@ -104,8 +68,4 @@ pub fn ingress_of(service: &Value) -> Vec<IpAddr> {
     entries
         .filter_map(|entry| entry.text("/ip")?.parse().ok())
         .collect()
-}
-
-pub(crate) fn port_at(value: &Value, pointer: &str) -> Option<u16> {
-    value.number(pointer)?.try_into().ok()
 }

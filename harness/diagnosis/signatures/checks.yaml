@@ -29,6 +29,12 @@ signatures:
     blame: capz
     summary: Azure still holds resources of the deleted cluster
     next_step: Look for a failed delete in CAPZ's log, and run kubetrial sweep.
+  - id: dns-tag-outlives-service
+    check: leak
+    with: [dns-label-service]
+    blame: cloud-provider
+    summary: A public IP still reserves its DNS label for a deleted Service, so no other Service can set one there
+    next_step: Remove that tag from the public IP, or move to a provider release that does (out-of-tree v1.34.3 does).
   - id: leak
     check: leak
     symptom: true
@@ -101,6 +107,17 @@ signatures:
     blame: unknown
     summary: The Service does not answer, and the collected state shows no broken hop
     next_step: Look at what the state does not show, that is kube-proxy, the CNI, network policies and the client's own route.
+  - id: exposed
+    check: exposed
+    confidence: guess
+    blame: unknown
+    summary: A request gets through that should not
+    next_step: Compare the Service's source ranges in kubernetes.json with the security groups in arm.json. On Azure, kube-proxy answers a pod without asking them.
+  - id: request-not-sent
+    check: request-not-sent
+    blame: config
+    summary: The request could not be sent, so it says nothing of the Service
+    next_step: Check that KUBETRIAL_HTTP_PROXY names a proxy that runs, and that the sender has a route to the address.
   - id: image-mismatch
     check: image-mismatch
     blame: config

@@ -11,7 +11,9 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
-pub use walk::{rule_for, trace};
+pub use node::PROXY_HEALTH_PORTS;
+pub(crate) use walk::follow;
+pub use walk::trace;
 
 /// A packet on its way to a frontend.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +34,15 @@ pub enum Source {
     Internet(IpAddr),
     /// Inside it.
     VirtualNetwork(IpAddr),
+}
+
+impl Source {
+    pub(crate) fn tag_and_address(self) -> (&'static str, IpAddr) {
+        match self {
+            Self::Internet(address) => ("Internet", address),
+            Self::VirtualNetwork(address) => ("VirtualNetwork", address),
+        }
+    }
 }
 
 /// A transport protocol.

@@ -1,61 +1,55 @@
 //! What kube-proxy does with a packet or a health probe that reaches a Node.
 
-use serde_json::Value;
-
 use super::Protocol;
-use crate::json::JsonExt;
-use crate::kube_state::{Endpoint, namespace_of, port_at};
-use crate::server::Server;
-use crate::{Family, KubeState};
+use crate::Family;
+use crate::arm::{Probe, ProbeProtocol};
+use crate::kube::{Endpoint, Objects, Service, ServicePort};
 
 /// kube-proxy's own health endpoint, and the port through which cloud-node-manager relays it.
-const PROXY_HEALTH_PORTS: [u16; 2] = [10256, 10356];
+pub const PROXY_HEALTH_PORTS: [u16; 2] = [10256, 10356];
+
+/// The paths that it serves there.
+const PROXY_HEALTH_PATHS: [&str; 2] = ["/healthz", "/livez"];
 
 /// One port of one Service.
 #[derive(Clone, Copy)]
-pub(super) struct ServicePort<'a> {
-    pub service: &'a Value,
-    pub port: &'a Value,
+pub(super) struct Target<'a> {
+    pub service: &'a Service,
+    pub port: &'a ServicePort,
 }
 
-impl<'a> ServicePort<'a> {
+impl<'a> Target<'a> {
     /// The first Service port of `protocol` that `wanted` accepts.
     pub fn find(
-        kube: &'a KubeState,
+        kube: &'a Objects,
         protocol: Protocol,
         wanted: impl Fn(&Self) -> bool,
     ) -> Option<Self> {
-        kube.of_kind("Service")
-            .flat_map(|service| {
-                service
-                    .items("/spec/ports")
-                    .iter()
-                    .map(move |port| Self { service, port })
-            })
-            .filter(|entry| entry.port.text("/protocol").unwrap_or("TCP") == protocol.as_str())
+        let ports_of = |service: &'a Service| {
+            let ports = service.spec.ports.iter();
+            ports.map(move |port| Self { service, port })
+        };
+        (kube.services.iter().flat_map(ports_of))
+            .filter(|entry| entry.port.protocol() == Some(protocol))
             .find(wanted)
     }
 
     /// The Service port behind a node port.
-    pub fn at_node_port(kube: &'a KubeState, protocol: Protocol, node_port: u16) -> Option<Self> {
+    pub fn at_node_port(kube: &'a Objects, protocol: Protocol, node_port: u16) -> Option<Self> {
         Self::find(kube, protocol, |entry| {
-            port_at(entry.port, "/nodePort") == Some(node_port)
+            entry.port.node_port == Some(node_port)
         })
-    }
-
-    fn is_local(&self) -> bool {
-        self.service.is("/spec/externalTrafficPolicy", "Local")
     }
 
     /// The endpoints to which `node` forwards, or with `None`, to which any Node does.
     pub fn endpoints(
         &self,
-        kube: &'a KubeState,
+        kube: &'a Objects,
         family: Family,
         node: Option<&str>,
     ) -> Vec<Endpoint<'a>> {
         let mut endpoints = kube.endpoints(self.service, self.port, family);
-        if self.is_local() {
+        if self.service.is_local() {
             endpoints.retain(|endpoint| node.is_none_or(|node| endpoint.node == node));
         }
         endpoints
@@ -83,48 +77,49 @@ impl Health<'_> {
 }
 
 /// A probe that fails only for want of endpoints is not itself broken: the endpoint stage says so.
-pub(super) fn health<'a>(kube: &'a KubeState, probe: &Value, family: Family) -> Health<'a> {
-    let port = port_at(probe, "/properties/port").unwrap_or_default();
-    if PROXY_HEALTH_PORTS.contains(&port) {
-        return Health::Everywhere;
+pub(super) fn health<'a>(kube: &'a Objects, probe: &Probe, family: Family) -> Health<'a> {
+    let (port, path) = (probe.port, probe.request_path.as_deref().unwrap_or("/"));
+    let mut services = kube.services.iter();
+    let local = services.find(|service| service.spec.health_check_node_port == Some(port));
+    if local.is_some() || PROXY_HEALTH_PORTS.contains(&port) {
+        return match (probe.protocol, local) {
+            (ProbeProtocol::Tcp, _) => Health::Everywhere,
+            (ProbeProtocol::Https, _) => {
+                Health::Nowhere(format!("kube-proxy does not speak HTTPS on port {port}"))
+            }
+            (ProbeProtocol::Http, Some(service)) => Health::BesideEndpoints(
+                (service.spec.ports.iter())
+                    .flat_map(|port| kube.endpoints(service, port, family))
+                    .collect(),
+            ),
+            (ProbeProtocol::Http, None) if PROXY_HEALTH_PATHS.contains(&path) => Health::Everywhere,
+            (ProbeProtocol::Http, None) => {
+                Health::Nowhere(format!("kube-proxy does not serve {path} on port {port}"))
+            }
+        };
     }
-    let local = kube
-        .of_kind("Service")
-        .find(|service| port_at(service, "/spec/healthCheckNodePort") == Some(port));
-    if let Some(service) = local {
-        if probe.is("/properties/protocol", "Tcp") {
-            return Health::Everywhere;
-        }
-        let ports = service.items("/spec/ports").iter();
-        return Health::BesideEndpoints(
-            ports
-                .flat_map(|port| kube.endpoints(service, port, family))
-                .collect(),
-        );
-    }
-    let Some(target) = ServicePort::at_node_port(kube, Protocol::Tcp, port) else {
+    let Some(target) = Target::at_node_port(kube, Protocol::Tcp, port) else {
         return Health::Nowhere(format!("nothing listens on TCP port {port} of the nodes"));
     };
     let endpoints = target.endpoints(kube, family, None);
     let Some(endpoint) = endpoints.first() else {
         return Health::Everywhere;
     };
-    let Some(pod) = kube.pod(namespace_of(target.service), endpoint.pod) else {
+    let Some(server) = kube.server(target.service.namespace(), endpoint.pod) else {
         return Health::Everywhere;
     };
-    let path = probe.text("/properties/requestPath").unwrap_or("/");
-    match Server::of(pod).http(endpoint.port, path) {
+    match server.http(endpoint.port, path) {
         None => Health::Nowhere(format!(
             "pod {} does not listen on port {}",
             endpoint.pod, endpoint.port
         )),
-        Some(answer) if answer.status != 200 && !probe.is("/properties/protocol", "Tcp") => {
+        Some(answer) if answer.status != 200 && probe.protocol != ProbeProtocol::Tcp => {
             Health::Nowhere(format!(
                 "GET {path} on port {port} answers {}, and only 200 counts as healthy",
                 answer.status
             ))
         }
-        Some(_) if target.is_local() => Health::BesideEndpoints(endpoints),
+        Some(_) if target.service.is_local() => Health::BesideEndpoints(endpoints),
         Some(_) => Health::Everywhere,
     }
 }

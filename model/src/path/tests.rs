@@ -9,7 +9,10 @@ fn network(path: &str) -> Value {
     json!({"id": format!("{GROUP}/Microsoft.Network/{path}")})
 }
 
-fn resource(path: &str, properties: Value) -> Value {
+fn resource(path: &str, mut properties: Value) -> Value {
+    if properties["provisioningState"].is_null() {
+        properties["provisioningState"] = "Succeeded".into();
+    }
     json!({"id": network(path)["id"], "name": path.rsplit('/').next(), "properties": properties})
 }
 
@@ -48,13 +51,13 @@ fn healthy() -> Value {
         "kube": {
             "node": {"kind": "Node", "metadata": {"name": "vm"}, "spec": {"providerID": format!("azure://{vm}")},
                 "status": {"conditions": [{"type": "Ready", "status": "True"}]}},
-            "service": {"kind": "Service", "metadata": {"name": "web", "namespace": "n"},
-                "spec": {"externalTrafficPolicy": "Local", "ports": [{"name": "http", "port": 80, "nodePort": 30080}]},
+            "service": {"kind": "Service", "metadata": {"name": "web", "uid": "1", "namespace": "n"},
+                "spec": {"externalTrafficPolicy": "Local", "ports": [{"name": "http", "protocol": "TCP", "port": 80, "nodePort": 30080}]},
                 "status": {"loadBalancer": {"ingress": [{"ip": "203.0.113.7"}]}}},
             "slice": {"kind": "EndpointSlice", "addressType": "IPv4", "ports": [{"name": "http", "port": 8080}],
-                "metadata": {"namespace": "n", "labels": {"kubernetes.io/service-name": "web"}},
+                "metadata": {"name": "web-a", "namespace": "n", "labels": {"kubernetes.io/service-name": "web"}},
                 "endpoints": [{"conditions": {"ready": true}, "nodeName": "vm", "targetRef": {"name": "web-0"}}]},
-            "pod": {"kind": "Pod", "metadata": {"name": "web-0", "namespace": "n"}},
+            "pod": {"kind": "Pod", "spec": {}, "metadata": {"name": "web-0", "namespace": "n"}},
         },
     })
 }
@@ -117,6 +120,21 @@ fn each_break_is_named_by_its_stage() {
             "/arm/lb/properties/probes/0/properties/requestPath".into(),
             json!("/healthz"),
             Stage::Probe,
+        ),
+        (
+            "/arm/lb/properties/probes/0/properties".into(),
+            json!({"protocol": "Http", "port": 10256, "requestPath": "/"}),
+            Stage::Probe,
+        ),
+        (
+            "/arm/lb/properties/probes/0/properties".into(),
+            json!({"protocol": "Https", "port": 10256, "requestPath": "/healthz"}),
+            Stage::Probe,
+        ),
+        (
+            format!("{allow}/destinationAddressPrefixes"),
+            json!(["VirtualNetwork"]),
+            Stage::SecurityGroup,
         ),
         (
             "/arm/lb/properties/probes/0/properties/port".into(),

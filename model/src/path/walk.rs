@@ -2,21 +2,25 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
-
-use super::node::{self, Health, ServicePort};
+use super::node::{self, Health, Target};
 use super::security::{self, Inbound};
-use super::{Delivery, Hop, Packet, Protocol, Source, Stage, Trace};
-use crate::json::JsonExt;
-use crate::kube_state::{has_condition, ingress_of, machine_of, namespace_of, port_at};
-use crate::{ArmId, ArmState, Family, Frontend, IpConfiguration, KubeState};
+use super::{Delivery, Hop, Packet, Source, Stage, Trace};
+use crate::arm::{Listener, Resource, Resources, Rule};
+use crate::kube::Objects;
+use crate::{ArmId, ArmState, Family, IpConfiguration, KubeState};
 
-/// Follows `packet` as far as the state lets it go.
+/// Follows `packet` as far as the state lets it go. What could not be read counts as absent.
 pub fn trace(arm: &ArmState, kube: &KubeState, packet: &Packet) -> Trace {
+    follow(&arm.views, &kube.views, packet, None)
+}
+
+/// Like [`trace`], for a sender that may also have a service `tag` such as `AzureCloud`.
+pub(crate) fn follow(arm: &Resources, kube: &Objects, packet: &Packet, tag: Option<&str>) -> Trace {
     let mut walk = Walk {
         arm,
         kube,
         packet,
+        tag,
         family: Family::of(packet.destination.ip()),
         hops: Vec::new(),
     };
@@ -27,19 +31,11 @@ pub fn trace(arm: &ArmState, kube: &KubeState, packet: &Packet) -> Trace {
     }
 }
 
-/// The rule of `frontend` that takes `port`: its own, or an HA-ports rule.
-pub fn rule_for<'a>(frontend: &Frontend<'a>, protocol: Protocol, port: u16) -> Option<&'a Value> {
-    frontend.rules().find(|rule| {
-        let frontend_port = port_at(rule, "/properties/frontendPort");
-        (rule.is("/properties/protocol", protocol.as_str()) && frontend_port == Some(port))
-            || (rule.is("/properties/protocol", "All") && frontend_port == Some(0))
-    })
-}
-
 struct Walk<'a> {
-    arm: &'a ArmState,
-    kube: &'a KubeState,
+    arm: &'a Resources,
+    kube: &'a Objects,
     packet: &'a Packet,
+    tag: Option<&'a str>,
     family: Family,
     hops: Vec<Hop>,
 }
@@ -54,17 +50,17 @@ impl<'a> Walk<'a> {
     fn run(&mut self) -> Option<Delivery> {
         let frontend = self.frontend()?;
         let rule = self.rule(&frontend)?;
-        let health = self.probe(rule)?;
+        let health = self.probe(&frontend, rule)?;
         let members = self.pool(rule)?;
         let backends = self.ip_configurations(rule, members)?;
-        let backends = self.security_groups(rule, backends)?;
+        let backends = self.security_groups(&frontend, rule, backends)?;
         self.endpoint(rule, &backends, &health)
     }
 
     fn pass<T>(
         &mut self,
         stage: Stage,
-        resource: Option<&str>,
+        resource: Option<&ArmId>,
         detail: String,
         value: T,
     ) -> Option<T> {
@@ -72,31 +68,31 @@ impl<'a> Walk<'a> {
             stage,
             ok: true,
             detail,
-            resource: resource.map(str::to_owned),
+            resource: resource.map(ArmId::to_string),
         });
         Some(value)
     }
 
-    fn stop<T>(&mut self, stage: Stage, resource: Option<&str>, detail: String) -> Option<T> {
+    fn stop<T>(&mut self, stage: Stage, resource: Option<&ArmId>, detail: String) -> Option<T> {
         self.hops.push(Hop {
             stage,
             ok: false,
             detail,
-            resource: resource.map(str::to_owned),
+            resource: resource.map(ArmId::to_string),
         });
         None
     }
 
-    fn frontend(&mut self) -> Option<Frontend<'a>> {
+    fn frontend(&mut self) -> Option<Listener<'a>> {
         let address = self.packet.destination.ip();
-        let Some(frontend) = self.arm.frontend_at(address) else {
+        let Some(frontend) = self.arm.listener_at(address) else {
             return self.stop(
                 Stage::Frontend,
                 None,
                 format!("no load balancer has a frontend with the address {address}"),
             );
         };
-        let id = frontend.configuration.text("/id");
+        let id = Some(&frontend.frontend.id);
         if !frontend.is_public() && matches!(self.packet.source, Source::Internet(_)) {
             return self.stop(
                 Stage::Frontend,
@@ -107,32 +103,32 @@ impl<'a> Walk<'a> {
         self.pass(
             Stage::Frontend,
             id,
-            format!("{address} on load balancer {}", frontend.balancer.name()),
+            format!("{address} on load balancer {}", frontend.balancer.id.name()),
             frontend,
         )
     }
 
-    fn rule(&mut self, frontend: &Frontend<'a>) -> Option<&'a Value> {
+    fn rule(&mut self, frontend: &Listener<'a>) -> Option<&'a Resource<Rule>> {
         let (protocol, port) = (self.packet.protocol, self.packet.destination.port());
-        match rule_for(frontend, protocol, port) {
+        match frontend.rule_for(protocol, port) {
             Some(rule) => self.pass(
                 Stage::Rule,
-                rule.text("/id"),
-                format!("{} takes {protocol} port {port}", rule.name()),
+                Some(&rule.id),
+                format!("{} takes {protocol} port {port}", rule.id.name()),
                 rule,
             ),
             None => {
                 let detail = format!(
                     "frontend {} has no rule for {protocol} port {port}",
-                    frontend.configuration.name()
+                    frontend.frontend.id.name()
                 );
-                self.stop(Stage::Rule, frontend.configuration.text("/id"), detail)
+                self.stop(Stage::Rule, Some(&frontend.frontend.id), detail)
             }
         }
     }
 
-    fn probe(&mut self, rule: &Value) -> Option<Health<'a>> {
-        let Some(id) = rule.text("/properties/probe/id") else {
+    fn probe(&mut self, frontend: &Listener<'a>, rule: &Rule) -> Option<Health<'a>> {
+        let Some(id) = rule.probe.as_ref().map(|link| &link.id) else {
             return self.pass(
                 Stage::Probe,
                 None,
@@ -140,7 +136,7 @@ impl<'a> Walk<'a> {
                 Health::Everywhere,
             );
         };
-        let Some(probe) = self.arm.follow(rule, "/properties/probe/id") else {
+        let Some(probe) = frontend.probe_of(rule) else {
             return self.stop(
                 Stage::Probe,
                 Some(id),
@@ -151,36 +147,36 @@ impl<'a> Walk<'a> {
             Health::Nowhere(reason) => self.stop(
                 Stage::Probe,
                 Some(id),
-                format!("probe {} fails: {reason}", probe.name()),
+                format!("probe {} fails: {reason}", probe.id.name()),
             ),
             health => self.pass(
                 Stage::Probe,
                 Some(id),
-                format!("{} can be answered", probe.name()),
+                format!("{} can be answered", probe.id.name()),
                 health,
             ),
         }
     }
 
-    fn pool(&mut self, rule: &Value) -> Option<Vec<&'a IpConfiguration>> {
-        let Some(pool) = rule.arm_id("/properties/backendAddressPool/id") else {
+    fn pool(&mut self, rule: &Resource<Rule>) -> Option<Vec<&'a IpConfiguration>> {
+        let Some(pool) = rule.pool.as_ref().map(|link| &link.id) else {
             return self.stop(
                 Stage::Pool,
-                rule.text("/id"),
-                format!("rule {} has no backend pool", rule.name()),
+                Some(&rule.id),
+                format!("rule {} has no backend pool", rule.id.name()),
             );
         };
-        let members = self.arm.pool_members(&pool);
+        let members = self.arm.pool_members(pool);
         if members.is_empty() {
             return self.stop(
                 Stage::Pool,
-                Some(pool.as_str()),
+                Some(pool),
                 format!("backend pool {} is empty", pool.name()),
             );
         }
         self.pass(
             Stage::Pool,
-            Some(pool.as_str()),
+            Some(pool),
             format!("{} has {} members", pool.name(), members.len()),
             members,
         )
@@ -188,12 +184,12 @@ impl<'a> Walk<'a> {
 
     fn ip_configurations(
         &mut self,
-        rule: &Value,
+        rule: &Rule,
         mut members: Vec<&'a IpConfiguration>,
     ) -> Option<Vec<Backend<'a>>> {
         let (stage, pool, family) = (
             Stage::IpConfiguration,
-            rule.text("/properties/backendAddressPool/id"),
+            rule.pool.as_ref().map(|link| &link.id),
             self.family,
         );
         members.retain(|member| member.family == family);
@@ -204,12 +200,9 @@ impl<'a> Walk<'a> {
                 format!("no member of the pool is an {family} ipConfiguration"),
             );
         }
-        let ready = self
-            .kube
-            .of_kind("Node")
-            .filter(|node| has_condition(node, "Ready"));
+        let ready = self.kube.nodes.iter().filter(|node| node.is_ready());
         let nodes: HashMap<ArmId, &str> = ready
-            .filter_map(|node| Some((machine_of(node)?, node.name())))
+            .filter_map(|node| Some((node.machine()?, node.name())))
             .collect();
         let backends: Vec<Backend> = members
             .into_iter()
@@ -237,7 +230,8 @@ impl<'a> Walk<'a> {
 
     fn security_groups(
         &mut self,
-        rule: &Value,
+        frontend: &Listener,
+        rule: &Rule,
         backends: Vec<Backend<'a>>,
     ) -> Option<Vec<Backend<'a>>> {
         let Packet {
@@ -250,12 +244,11 @@ impl<'a> Walk<'a> {
         let mut shown: Option<security::Ruling> = None;
         for backend in backends {
             // With floating IP the packet keeps the frontend's address all the way to the node.
-            let own_address = backend
-                .ip
-                .address
-                .filter(|_| !rule.flag("/properties/enableFloatingIP"));
+            let own_address = backend.ip.address.filter(|_| !rule.has_floating_ip);
             let inbound = Inbound {
                 source,
+                tag: self.tag,
+                is_to_private_address: own_address.is_some() || !frontend.is_public(),
                 destination: own_address.unwrap_or(destination.ip()),
                 port,
                 protocol,
@@ -270,41 +263,30 @@ impl<'a> Walk<'a> {
         }
         let ruling = shown?;
         if ruling.allowed {
-            self.pass(
-                Stage::SecurityGroup,
-                ruling.group.as_deref(),
-                ruling.reason,
-                admitted,
-            )
+            self.pass(Stage::SecurityGroup, ruling.group, ruling.reason, admitted)
         } else {
-            self.stop(Stage::SecurityGroup, ruling.group.as_deref(), ruling.reason)
+            self.stop(Stage::SecurityGroup, ruling.group, ruling.reason)
         }
     }
 
-    fn backend_port(&self, rule: &Value) -> u16 {
-        port_at(rule, "/properties/backendPort")
+    fn backend_port(&self, rule: &Rule) -> u16 {
+        Some(rule.backend_port)
             .filter(|port| *port != 0)
             .unwrap_or(self.packet.destination.port())
     }
 
-    fn endpoint(
-        &mut self,
-        rule: &Value,
-        backends: &[Backend],
-        health: &Health,
-    ) -> Option<Delivery> {
+    fn endpoint(&mut self, rule: &Rule, backends: &[Backend], health: &Health) -> Option<Delivery> {
         let (address, protocol, port) = (
             self.packet.destination.ip(),
             self.packet.protocol,
             self.backend_port(rule),
         );
-        let target = if rule.flag("/properties/enableFloatingIP") {
-            ServicePort::find(self.kube, protocol, |entry| {
-                port_at(entry.port, "/port") == Some(port)
-                    && ingress_of(entry.service).contains(&address)
+        let target = if rule.has_floating_ip {
+            Target::find(self.kube, protocol, |entry| {
+                entry.port.port == port && entry.service.has_address(address)
             })
         } else {
-            ServicePort::at_node_port(self.kube, protocol, port)
+            Target::at_node_port(self.kube, protocol, port)
         };
         let Some(target) = target else {
             return self.stop(
@@ -313,7 +295,7 @@ impl<'a> Walk<'a> {
                 format!("no Service listens on {protocol} port {port} of the nodes"),
             );
         };
-        let (namespace, name) = (namespace_of(target.service), target.service.name());
+        let (namespace, name) = (target.service.namespace(), target.service.name());
         if target.endpoints(self.kube, self.family, None).is_empty() {
             return self.stop(
                 Stage::Endpoint,

@@ -1,5 +1,6 @@
 //! Decides from collected ARM and Kubernetes state what an error's text leaves open.
 
+mod exposure;
 mod nodes;
 mod path;
 mod pools;

@@ -2,24 +2,29 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use kubetrial_model::arm::Resources;
 use kubetrial_model::json::JsonExt;
-use kubetrial_model::kube_state::{ingress_of, machine_of};
-use kubetrial_model::path::{self, Hop, Packet, Protocol, Source, Stage, Trace};
+use kubetrial_model::kube::{Objects, Service};
+use kubetrial_model::kube_state::machine_of;
+use kubetrial_model::path::{self, Hop, Packet, Source, Stage, Trace};
 use kubetrial_model::{ArmId, Family};
 
-use super::{Cause, State};
+use super::{Cause, State, exposure};
 use crate::{Blame, Failure, Finding};
 
 impl State {
-    /// Adds the packet's way to a check's finding, and makes a broken hop the cause.
+    /// Adds the packet's way to a check's finding, and makes a cause of what stops it or lets it in.
     pub fn trace(&self, failure: &Failure, checked: Option<Finding>) -> Option<Finding> {
+        // What cannot be read would look like a broken hop.
+        let Ok(kube) = Resources::of(&self.arm).and(Objects::of(&self.kube)) else {
+            return checked;
+        };
         let walk = |packet: Packet| (path::trace(&self.arm, &self.kube, &packet), packet);
         let traced = match (&failure.packet, failure.check.as_deref()) {
             (Some(packet), _) => Some(walk(packet.clone())),
             // No packet was sent yet, so only the load balancer's own hops can be judged.
-            (None, Some("wiring" | "pool-membership")) => self
-                .packets_to_services()
-                .into_iter()
+            (None, Some("wiring" | "pool-membership")) => (kube.services().iter())
+                .flat_map(packets_to)
                 .map(walk)
                 .find(|(trace, _)| trace.broken().is_some_and(|hop| hop.stage <= Stage::Pool)),
             _ => None,
@@ -27,7 +32,11 @@ impl State {
         let Some((trace, packet)) = traced else {
             return checked;
         };
-        let Some(hop) = trace.broken() else {
+        let cause = match failure.check.as_deref() {
+            Some("exposed") => exposure::cause(self, kube, &packet, &trace),
+            _ => (trace.broken()).map(|hop| self.cause(kube, &packet, &trace, hop)),
+        };
+        let Some(cause) = cause else {
             return checked.map(|finding| Finding {
                 path: Some(trace),
                 ..finding
@@ -37,44 +46,22 @@ impl State {
             count: 1,
             ..Finding::default()
         });
-        self.cause(&packet, &trace, hop).settle(&mut finding);
+        cause.settle(&mut finding);
         Some(Finding {
             path: Some(trace),
             ..finding
         })
     }
 
-    fn packets_to_services(&self) -> Vec<Packet> {
-        let mut packets = Vec::new();
-        for service in self.kube.of_kind("Service") {
-            for address in ingress_of(service) {
-                let anyone: IpAddr = if address.is_ipv4() {
-                    Ipv4Addr::UNSPECIFIED.into()
-                } else {
-                    Ipv6Addr::UNSPECIFIED.into()
-                };
-                packets.extend(service.items("/spec/ports").iter().filter_map(|port| {
-                    Some(Packet {
-                        source: Source::VirtualNetwork(anyone),
-                        destination: SocketAddr::new(
-                            address,
-                            port.number("/port")?.try_into().ok()?,
-                        ),
-                        protocol: if port.is("/protocol", "UDP") {
-                            Protocol::Udp
-                        } else {
-                            Protocol::Tcp
-                        },
-                    })
-                }));
-            }
-        }
-        packets
-    }
-
-    fn cause(&self, packet: &Packet, trace: &Trace, hop: &Hop) -> Cause {
+    fn cause(&self, kube: &Objects, packet: &Packet, trace: &Trace, hop: &Hop) -> Cause {
         let mut detail = hop.detail.clone();
         let family = Family::of(packet.destination.ip());
+        let at_address = || {
+            let services = kube.services().iter();
+            services.filter(|service| service.has_address(packet.destination.ip()))
+        };
+        let is_probe_annotated = at_address().any(|it| it.probe_annotations().next().is_some());
+        let is_left_out = at_address().any(|it| !it.senders().include(packet.source));
         let (id, blame, next_step) = match hop.stage {
             Stage::Frontend => (
                 "no-frontend",
@@ -86,7 +73,7 @@ impl State {
                 Blame::CloudProvider,
                 "Look in the activity log for the load balancer's last writer. Changing an annotation of the Service makes the provider write its rules again.",
             ),
-            Stage::Probe if self.probe_is_annotated() || detail.contains("does not listen") => (
+            Stage::Probe if is_probe_annotated || detail.contains("does not listen") => (
                 "probe-fails",
                 Blame::Config,
                 "Point service.beta.kubernetes.io/azure-load-balancer-health-probe-request-path at a path that answers 200, on a port that the pods serve, or probe over TCP.",
@@ -133,7 +120,7 @@ impl State {
                 Blame::Unknown,
                 "Compare the pool's members in arm.json with the Ready Nodes in kubernetes.json.",
             ),
-            Stage::SecurityGroup if detail.contains("has no rule") => (
+            Stage::SecurityGroup if detail.contains("has no rule") && !is_left_out => (
                 "security-rule-missing",
                 Blame::Unknown,
                 "The provider adds this rule, and another controller that writes the whole group (CAPZ, a policy, Terraform) wipes it. The activity log names the group's last writer. Changing an annotation of the Service restores the rule.",
@@ -141,7 +128,7 @@ impl State {
             Stage::SecurityGroup => (
                 "security-group-denies",
                 Blame::Config,
-                "Check the Service's loadBalancerSourceRanges, and the rules of the groups on the nodes' subnet and NICs.",
+                "Check the Service's source ranges and service tags, and the rules of the groups on the nodes' subnet and NICs.",
             ),
             Stage::Endpoint => (
                 "no-endpoint",
@@ -169,16 +156,6 @@ impl State {
                 _ => self.kube_file.evidence("\"Service\""),
             },
         }
-    }
-
-    fn probe_is_annotated(&self) -> bool {
-        let annotations = self
-            .kube
-            .of_kind("Service")
-            .filter_map(|service| service.pointer("/metadata/annotations")?.as_object());
-        annotations
-            .flatten()
-            .any(|(key, _)| key.contains("health-probe"))
     }
 
     /// Another load balancer of the same kind whose pool holds a worker's NIC.
@@ -215,4 +192,19 @@ impl State {
             rival.balancer.name()
         ))
     }
+}
+
+/// A packet from within the virtual network to each address and port of `service`.
+fn packets_to(service: &Service) -> impl Iterator<Item = Packet> {
+    service.addresses().flat_map(|address| {
+        let anyone: IpAddr = match address {
+            IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+            IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+        };
+        service.balanced_ports().map(move |(protocol, port)| Packet {
+            source: Source::VirtualNetwork(anyone),
+            destination: SocketAddr::new(address, port),
+            protocol,
+        })
+    })
 }

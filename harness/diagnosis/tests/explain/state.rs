@@ -18,7 +18,10 @@ fn link(path: &str) -> Value {
     json!({"id": id(path)})
 }
 
-fn resource(path: &str, properties: Value) -> Value {
+fn resource(path: &str, mut properties: Value) -> Value {
+    if properties["provisioningState"].is_null() {
+        properties["provisioningState"] = "Succeeded".into();
+    }
     json!({"id": id(path), "name": path.rsplit('/').next(), "properties": properties})
 }
 
@@ -52,19 +55,20 @@ fn healthy() -> Value {
             "nic": resource("networkInterfaces/vm-nic", json!({
                 "virtualMachine": link("virtualMachines/vm"), "networkSecurityGroup": link("networkSecurityGroups/nsg"),
                 "ipConfigurations": [resource("networkInterfaces/vm-nic/ipConfigurations/c", json!({
-                    "privateIPAddress": "10.1.0.4", "loadBalancerBackendAddressPools": [link("loadBalancers/wren/backendAddressPools/wren")]}))]})),
+                    "privateIPAddress": "10.1.0.4", "privateIPAddressVersion": "IPv4",
+                    "loadBalancerBackendAddressPools": [link("loadBalancers/wren/backendAddressPools/wren")]}))]})),
             "nsg": resource("networkSecurityGroups/nsg", json!({"securityRules": [resource("networkSecurityGroups/nsg/securityRules/web", json!({
                 "direction": "Inbound", "access": "Allow", "protocol": "Tcp", "priority": 500,
                 "sourceAddressPrefix": "Internet", "destinationAddressPrefix": "*", "destinationPortRange": "80"}))]})),
         },
         "kube": {
             "node": node("vm"),
-            "service": {"kind": "Service", "metadata": {"name": "web", "namespace": "t-1"},
-                "spec": {"ports": [{"port": 80, "nodePort": 30080}]}, "status": {"loadBalancer": {"ingress": [{"ip": "203.0.113.7"}]}}},
+            "service": {"kind": "Service", "metadata": {"name": "web", "uid": "1", "namespace": "t-1"},
+                "spec": {"ports": [{"protocol": "TCP", "port": 80, "nodePort": 30080}]}, "status": {"loadBalancer": {"ingress": [{"ip": "203.0.113.7"}]}}},
             "slice": {"kind": "EndpointSlice", "addressType": "IPv4", "ports": [{"port": 8080}],
-                "metadata": {"namespace": "t-1", "labels": {"kubernetes.io/service-name": "web"}},
+                "metadata": {"name": "web-a", "namespace": "t-1", "labels": {"kubernetes.io/service-name": "web"}},
                 "endpoints": [{"nodeName": "vm", "targetRef": {"name": "web-0"}}]},
-            "pod": {"kind": "Pod", "metadata": {"name": "web-0", "namespace": "t-1"}},
+            "pod": {"kind": "Pod", "spec": {}, "metadata": {"name": "web-0", "namespace": "t-1"}},
         },
     })
 }
@@ -244,4 +248,35 @@ fn silent_failures_are_named_by_their_hop() {
             );
         }
     }
+}
+
+#[test]
+fn a_request_that_gets_through_is_explained_by_what_the_service_asks() {
+    let deny = "service.beta.kubernetes.io/azure-deny-all-except-load-balancer-source-ranges";
+    let internal = "service.beta.kubernetes.io/azure-load-balancer-internal";
+    let explain = |check: &str, state: &Value| {
+        let packet = json!({"source": {"internet": "198.51.100.10"}, "destination": "203.0.113.7:80", "protocol": "TCP"});
+        let finding = first(Run::failed(json!({"check": check, "packet": packet})), state);
+        (finding.id, finding.blame)
+    };
+    let mut state = healthy();
+    let exposed = |state: &Value, id: &str, blame| assert_eq!(explain("exposed", state), (id.into(), blame));
+    exposed(&state, "sender-is-allowed", Blame::Config);
+    state["kube"]["service"]["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24"]);
+    exposed(&state, "security-rule-too-wide", Blame::Unknown);
+    state["kube"]["service"]["metadata"]["annotations"] = json!({internal: "true"});
+    exposed(&state, "no-deny-rule-asked", Blame::Config);
+    state["kube"]["service"]["metadata"]["annotations"] = json!({deny: "true"});
+    exposed(&state, "deny-rule-missing", Blame::Unknown);
+    state["kube"]["neighbour"] = state["kube"]["service"].clone();
+    state["kube"]["neighbour"]["spec"]["ports"][0]["port"] = json!(8080);
+    exposed(&state, "deny-rule-missing", Blame::CloudProvider);
+
+    // A sender that the Service leaves out is not a sign of a wiped rule.
+    state["arm"]["nsg"]["properties"]["securityRules"] = json!([]);
+    exposed(&state, "exposed", Blame::Unknown);
+    assert_eq!(explain("unreachable", &state).0, "security-group-denies");
+    // Nor is a resource that cannot be read.
+    state["arm"]["lb"]["properties"]["probes"] = Value::Null;
+    assert_eq!(explain("unreachable", &state).0, "unreachable");
 }
