@@ -129,7 +129,6 @@ impl Error {
     }
 
     #[must_use]
-    #[allow(dead_code)]
     pub(crate) fn azure_code(mut self, code: impl Into<String>) -> Self {
         self.0.azure_code = Some(code.into());
         self

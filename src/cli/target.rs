@@ -151,7 +151,6 @@ impl TargetArgs {
                 ..Target::default()
             },
             Kind::Lab => {
-                self.provider_settings()?;
                 // Nothing costs money here, and the provider is a binary, not an image.
                 let liberties = [
                     ("KUBETRIAL_RUN_EVERYTHING", "true"),

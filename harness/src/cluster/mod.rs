@@ -1,7 +1,6 @@
 //! A cluster: its template, its objects in the management cluster, and the connection to it.
 
 pub mod admission;
-mod baseline;
 mod crashes;
 pub mod defaults;
 pub mod flavor;
@@ -15,10 +14,11 @@ pub mod workload;
 
 use std::sync::{Arc, OnceLock};
 
+use kubetrial_model::check::baseline::Baseline;
+use kubetrial_model::provider_config::ProviderConfig;
 use kubetrial_model::topology::Topology;
 use parking_lot::Mutex;
 
-pub use baseline::Baseline;
 pub use crashes::{Crash, Crashes};
 pub use management::Management;
 pub use objects::Objects;
@@ -43,8 +43,8 @@ pub struct Cluster {
     /// Its resources, unless the run has no Azure credentials.
     pub group: Option<GroupView>,
     pub provider: Provider,
-    /// A provider setting under which the load-balancer checks cannot be trusted.
-    pub setting_not_understood: Option<String>,
+    /// The provider's settings, or why the checks cannot judge Services under them.
+    pub provider_config: Result<ProviderConfig, String>,
     /// Its shape, with the replicas that each pool should have now.
     pub topology: Mutex<Topology>,
     pub baseline: Mutex<Baseline>,

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use kubetrial_model::json::JsonExt;
+use kubetrial_model::provider_config::{ProviderConfig, Written};
 use kubetrial_model::version::{self, Version};
 use serde::Deserialize;
 use serde_json::Value;
@@ -84,13 +85,36 @@ impl Provider {
         })
     }
 
-    /// Whether it is a build of unknown age, in which anything may have been mended.
+    /// Whether it is a build of unknown age, in which any known failure may be fixed.
     pub fn is_unreleased(&self) -> bool {
         matches!(self, Self::InTree(None) | Self::OutOfTree(None))
     }
 
     pub fn has(&self, feature: Feature) -> bool {
-        let (in_tree, out_of_tree) = feature.since();
+        self.is_at_least(feature.since())
+    }
+
+    /// What the checks make of its settings, if those are at hand, or why they cannot judge.
+    pub fn config(
+        &self,
+        written: Option<&Written>,
+        accepted: &[String],
+    ) -> Result<ProviderConfig, String> {
+        let Some(written) = written else {
+            return Ok(ProviderConfig::default());
+        };
+        let config = ProviderConfig::read(written, accepted).map_err(|beyond| {
+            format!("{beyond}. To run them anyway, name it in KUBETRIAL_ACCEPTED_SETTINGS")
+        })?;
+        match config.recent_setting() {
+            Some(setting) if !self.is_at_least((None, 28)) => Err(format!(
+                "the provider ({self}) ignores its setting {setting}, which needs out-of-tree v1.28"
+            )),
+            _ => Ok(config),
+        }
+    }
+
+    fn is_at_least(&self, (in_tree, out_of_tree): (Option<u64>, u64)) -> bool {
         let reaches = |release: &Option<Version>, minor| {
             release
                 .as_ref()
@@ -114,76 +138,6 @@ impl fmt::Display for Provider {
             Self::Hidden => f.write_str("not visible from inside the cluster"),
         }
     }
-}
-
-/// Settings of `azure.json` that do not change what a Service must look like in ARM.
-const NEUTRAL: &[&str] = &[
-    "aad*",
-    "*Identity*",
-    "cloud",
-    "cloudConfigType",
-    "disableAzureStackCloud",
-    "tenantId",
-    "subscriptionId",
-    "resourceManagerEndpoint",
-    "userAgent",
-    "location",
-    "resourceGroup",
-    "vnet*",
-    "subnetName",
-    "securityGroup*",
-    "route*",
-    "extendedLocation*",
-    "vmType",
-    "loadBalancerName",
-    "useInstanceMetadata",
-    "enableVmssFlexNodes",
-    "excludeMasterFromStandardLB",
-    "disableOutboundSNAT",
-    "maximumLoadBalancerRuleCount",
-    "cloudProviderBackoff*",
-    "*RateLimit*",
-    "*CacheTTLInSeconds",
-    "disableAPICallCache",
-    "putVMSSVMBatchSize",
-    "tags",
-    "tagsMap",
-    "systemTags",
-    "clusterServiceLoadBalancerHealthProbeMode",
-    "loadBalancerBackendPoolUpdateIntervalInSeconds",
-];
-
-/// Settings of which the checks understand some values.
-const UNDERSTOOD: [(&str, &[&str]); 2] = [
-    ("loadBalancerSku", &["standard"]),
-    (
-        "loadBalancerBackendPoolConfigurationType",
-        &["nodeIPConfiguration", "nodeIP"],
-    ),
-];
-
-/// The first setting under which the load-balancer checks could give a wrong verdict.
-pub fn setting_not_understood(settings: &Value) -> Option<String> {
-    let is_unset = |value: &Value| {
-        matches!(
-            value.to_string().as_str(),
-            "null" | "false" | "0" | "\"\"" | "[]" | "{}"
-        )
-    };
-    let understood = |name: &str, value: &Value| match UNDERSTOOD
-        .iter()
-        .find(|(known, _)| known.eq_ignore_ascii_case(name))
-    {
-        Some((_, values)) => values.iter().any(|known| value.is("", known)),
-        None => NEUTRAL
-            .iter()
-            .any(|pattern| wildmatch::WildMatch::new_case_insensitive(pattern).matches(name)),
-    };
-    let (name, _) = settings
-        .as_object()?
-        .iter()
-        .find(|(name, value)| !is_unset(value) && !understood(name, value))?;
-    Some(name.clone())
 }
 
 #[cfg(test)]
@@ -234,17 +188,13 @@ mod tests {
     }
 
     #[test]
-    fn a_setting_that_changes_the_wiring_is_named() {
-        let known = json!({"loadBalancerSku": "Standard", "loadBalancerBackendPoolConfigurationType": "nodeIP", "vmssCacheTTLInSeconds": 5, "enableMultipleStandardLoadBalancers": false});
-        assert_eq!(setting_not_understood(&known), None);
-        assert_eq!(
-            setting_not_understood(&json!({"loadBalancerSku": "basic"})).unwrap(),
-            "loadBalancerSku"
-        );
-        assert_eq!(
-            setting_not_understood(&json!({"multipleStandardLoadBalancerConfigurations": [{}]}))
-                .unwrap(),
-            "multipleStandardLoadBalancerConfigurations"
-        );
+    fn a_setting_that_the_provider_predates_cannot_be_judged() {
+        let shared = json!({"clusterServiceLoadBalancerHealthProbeMode": "shared"});
+        let read = |provider: Provider| provider.config(shared.as_object(), &[]);
+        assert!(read(Provider::OutOfTree(version::parse("1.28.5"))).is_ok());
+        let refusal = read(Provider::InTree(version::parse("1.29.4"))).unwrap_err();
+        assert!(refusal.contains("in-tree 1.29.4) ignores"), "{refusal}");
+        assert!(read(Provider::OutOfTree(version::parse("1.27.9"))).is_err());
+        assert!(!Provider::Hidden.config(None, &[]).unwrap().is_known());
     }
 }

@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use json_patch::merge;
+use kubetrial_model::check::baseline::Baseline;
 use kubetrial_model::json::JsonExt;
-use kubetrial_model::topology::Topology;
+use kubetrial_model::provider_config::{self, Written};
+use kubetrial_model::topology::{PoolKind, Topology};
+use kubetrial_model::yaml;
 use kubetrial_report::Event;
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::time::Instant;
 
 use super::HeldCluster;
 use crate::azure::GroupView;
 use crate::cluster::flavor::Template;
 use crate::cluster::workload::Workload;
-use crate::cluster::{Baseline, Cluster, Management, Provider, images, provider};
+use crate::cluster::{Cluster, Management, Objects, Provider, images};
 use crate::settings::Wait;
 use crate::wait::Waiting;
 use crate::{Result, ensure};
@@ -70,7 +71,10 @@ impl HeldCluster {
             name: self.name.clone(),
             folder: self.folder.clone(),
             objects: self.objects.clone(),
-            setting_not_understood: provider::setting_not_understood(&self.provider_settings()),
+            provider_config: provider.config(
+                self.provider_settings().as_ref(),
+                &context.settings.options.accepted_settings,
+            ),
             extra_nodes: workload
                 .nodes
                 .all()
@@ -89,19 +93,12 @@ impl HeldCluster {
     }
 
     /// The control plane's `azure.json`, under what the user says is laid over it.
-    fn provider_settings(&self) -> Value {
-        let parse = |text: &str| serde_json::from_str::<Value>(text).ok();
-        let written = self.objects.as_ref().and_then(|objects| {
-            objects.secret(
-                &format!("{}-control-plane-azure-json", objects.name),
-                "control-plane-azure.json",
-            )
-        });
-        let mut settings = written.as_deref().and_then(parse).unwrap_or_default();
+    fn provider_settings(&self) -> Option<Written> {
+        let mut written = self.objects.as_deref().and_then(azure_json);
         if let Some(overlay) = &self.context.settings.options.provider_settings {
-            merge(&mut settings, &overlay.clone().into());
+            provider_config::lay_over(written.get_or_insert_default(), overlay);
         }
-        settings
+        written
     }
 
     pub(super) async fn check_images(&self, workload: &Workload, template: &Template) -> Result {
@@ -132,4 +129,18 @@ impl HeldCluster {
         .until_seen(look)
         .await
     }
+}
+
+/// The `azure.json` that kubeadm writes to the control plane's machines.
+fn azure_json(objects: &Objects) -> Option<Written> {
+    let cluster = objects.cluster().ok()??;
+    let name = cluster.text("/spec/controlPlaneRef/name")?;
+    let (plane, _) = objects.pool(PoolKind::ControlPlane, name).ok()?;
+    let mut files = plane.items("/spec/kubeadmConfigSpec/files").iter();
+    let file = files.find(|file| file.is("/path", "/etc/kubernetes/azure.json"))?;
+    let text = match file.pointer("/contentFrom/secret") {
+        Some(secret) => objects.secret(secret.name(), secret.text("/key")?)?,
+        None => file.text("/content")?.to_owned(),
+    };
+    yaml::parse("azure.json", &text).ok()
 }

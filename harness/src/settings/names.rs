@@ -7,7 +7,8 @@ use super::{Variables, Wait};
 const PREFIX: &str = "KUBETRIAL_";
 
 /// Those of the harness, the lab and the command line, without the prefix.
-const NAMES: [&str; 33] = [
+const NAMES: [&str; 34] = [
+    "ACCEPTED_SETTINGS",
     "ANY_IMAGES",
     "BINARIES",
     "CACHE",

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use kubetrial_model::provider_config::check_keys;
 use serde_json::{Map, Value};
 
 use super::{Variables, parse_duration};
@@ -29,6 +30,8 @@ pub struct Options {
     pub http_proxy: Option<reqwest::Proxy>,
     /// What is laid over the provider's `azure.json`.
     pub provider_settings: Option<Map<String, Value>>,
+    /// Keys of `azure.json` that the user declares harmless, though the checks do not know them.
+    pub accepted_settings: Vec<String>,
     pub roll_version: Option<String>,
     /// What the target says that it simulates.
     pub simulated: Option<String>,
@@ -50,6 +53,11 @@ impl Options {
     pub(super) fn read(variables: &Variables) -> Result<Self, UsageError> {
         let text = |name| variables.get(name).map(str::to_owned);
         let evidence_machines = variables.count("KUBETRIAL_EVIDENCE_MACHINES")?;
+        let accepted = variables
+            .get("KUBETRIAL_ACCEPTED_SETTINGS")
+            .unwrap_or_default();
+        let accepted_settings =
+            Vec::from_iter(accepted.split(',').map(|key| key.trim().to_owned()));
         Ok(Self {
             run_everything: variables.flag("KUBETRIAL_RUN_EVERYTHING")?,
             any_images: variables.flag("KUBETRIAL_ANY_IMAGES")?,
@@ -64,9 +72,12 @@ impl Options {
                 reqwest::Proxy::all(proxy).map_err(|_| "write it as http://HOST:PORT".to_owned())
             })?,
             provider_settings: variables.parsed("KUBETRIAL_PROVIDER_SETTINGS", |json| {
-                serde_json::from_str(json)
-                    .map_err(|cause| format!("it is not a JSON object: {cause}"))
+                let written = serde_json::from_str(json)
+                    .map_err(|cause| format!("it is not a JSON object: {cause}"))?;
+                check_keys(&written, &accepted_settings).map_err(|key| key.to_string())?;
+                Ok(written)
             })?,
+            accepted_settings,
             roll_version: text("KUBETRIAL_ROLL_VERSION"),
             simulated: text("KUBETRIAL_SIMULATED"),
             images: Images::read(variables),

@@ -3,14 +3,12 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use kubetrial_model::json::JsonExt;
-use kubetrial_model::kube_state::ingress_of;
-use kubetrial_model::{ArmId, ArmState};
-use serde_json::{Value, json};
+use kubetrial_model::check::ownership::Owner;
+use serde_json::json;
 use tokio::time::Instant;
 
-use super::wiring::Wiring;
-use super::{Owner, Service, Trial};
+use super::{Service, Trial};
+use crate::error::ErrorKind;
 use crate::kubernetes::{Kind, Occurrence};
 use crate::settings::Wait;
 use crate::wait::Subject;
@@ -25,11 +23,7 @@ impl Trial {
 
     /// Creates or changes a Service, and does not wait.
     pub async fn submit_service(&self, service: &Service) -> Result {
-        if let Some(setting) = &self.0.cluster.setting_not_understood {
-            return Err(Error::skip(format!(
-                "the checks do not understand the provider setting {setting}"
-            )));
-        }
+        self.provider_config()?;
         let name = &service.name;
         let exists = self.0.ledger.lock().services.contains_key(name);
         self.step(format!(
@@ -39,25 +33,24 @@ impl Trial {
         self.create_namespace().await?;
         let manifest = service.manifest(&self.topology().families);
         self.answer_as_probed(&manifest).await?;
-        self.owner(name, |owner| {
-            (owner.changed, owner.has_old_shape) = (Instant::now(), exists);
+        self.record_of(name, |record| {
+            (record.changed, record.has_old_shape) = (Instant::now(), exists);
         });
         let (_, applied) = self
             .workload()
             .kube
             .apply(self.namespace(), &manifest)
             .await?;
-        self.owner(name, |owner| owner.learn(&applied));
-        Ok(())
+        self.learn(&applied).map(drop)
     }
 
     /// Waits until the Service has its addresses and ARM matches it: frontends, rules, probes,
     /// pool members and security rules, with nothing left of an earlier shape.
     pub async fn expect_wired(&self, service: &Service) -> Result<Vec<IpAddr>> {
         let (name, workload) = (&service.name, self.workload());
-        let since = self.owner(name, |owner| owner.changed);
+        let since = self.record_of(name, |record| record.changed);
         self.step(format!("wait for the address of Service {name}"));
-        if self.owner(name, |owner| std::mem::take(&mut owner.has_old_shape)) {
+        if self.record_of(name, |record| std::mem::take(&mut record.has_old_shape)) {
             self.let_provider_catch_up(name, since).await;
         }
         let addressed = || {
@@ -66,18 +59,15 @@ impl Trial {
                 .current()?
                 .get(self.namespace(), name)
                 .ok_or_else(|| Error::new("the Service does not exist"))?;
-            ensure!(
-                !ingress_of(&live).is_empty(),
-                "its status is {}",
-                live["status"]
-            );
-            Ok(ingress_of(&live))
+            let addresses = Vec::from_iter(self.learn(&live)?.addresses());
+            ensure!(!addresses.is_empty(), "its status is {}", live["status"]);
+            Ok(addresses)
         };
         let waiting = self.waiting(
             Wait::Service,
             format!("Service {}/{name} to get an address", self.namespace()),
         );
-        let addresses = waiting
+        waiting
             .watching(&workload.services)
             .about(self.service_since(name, since))
             .until_seen(addressed)
@@ -88,7 +78,6 @@ impl Trial {
                 .await
                 .and_then(|()| addressed());
         }
-        self.owner(name, |owner| owner.addresses.extend(addresses));
 
         self.step(format!("check Service {name} in ARM"));
         let began = Instant::now();
@@ -101,6 +90,9 @@ impl Trial {
                     .map(|at| at.max(began) + self.0.timeouts.of(Wait::Grace));
                 if done.is_some_and(|done| looked >= done) {
                     error.final_verdict()
+                } else if error.kind() == ErrorKind::Blocked {
+                    // What the checks cannot judge may be a step on the provider's way.
+                    Error::new(error)
                 } else {
                     error
                 }
@@ -135,7 +127,7 @@ impl Trial {
         let owner = self.remove_service(&service.name).await?;
         let outcome = self.expect_nothing_left(&[owner]).await;
         if outcome.is_err() {
-            // Said once is enough, and what one Service leaves harms no other.
+            // The cleanup would report the same leak again, and give up the cluster for it.
             self.0.ledger.lock().deleted_services.pop();
         }
         outcome
@@ -143,13 +135,13 @@ impl Trial {
 
     pub(super) async fn remove_service(&self, name: &str) -> Result<Owner> {
         let (workload, path) = (self.workload(), self.service_path(name));
-        let uid = workload.kube.get(&path).await?.map(|live| {
-            self.owner(name, |owner| owner.learn(&live));
-            live["metadata"]["uid"].clone()
-        });
+        let live = workload.kube.get(&path).await?;
+        // The Service must go even if it cannot be read.
+        let learned = live.as_ref().map(|live| self.learn(live)).transpose();
+        let uid = live.map(|live| live["metadata"]["uid"].clone());
         // A second try, in cleanup, goes by the errors that the first has met.
-        let since = self.owner(name, |owner| {
-            *owner.deleted.get_or_insert_with(Instant::now)
+        let since = self.record_of(name, |record| {
+            *record.deleted.get_or_insert_with(Instant::now)
         });
         // Only a watch that has shown the Service can tell that it is gone.
         let is_watched = workload
@@ -178,11 +170,11 @@ impl Trial {
             .about(self.service_since(name, since))
             .until(gone)
             .await?;
-        let owner = self.owner(name, |owner| owner.clone());
+        let owner = self.record_of(name, |record| record.owner.clone());
         let mut ledger = self.0.ledger.lock();
         ledger.services.remove(name);
         ledger.deleted_services.push(owner.clone());
-        Ok(owner)
+        learned.map(|_| owner)
     }
 
     async fn expect_nothing_left(&self, owners: &[Owner]) -> Result {
@@ -193,58 +185,6 @@ impl Trial {
         self.waiting(Wait::Grace, "ARM to hold nothing of the deleted Service")
             .until(clean)
             .await
-    }
-
-    pub(super) fn nothing_left(&self, arm: &ArmState, owners: &[Owner]) -> Result {
-        let services = self.workload().services.all();
-        let left: Vec<String> = owners
-            .iter()
-            .flat_map(|owner| owner.leftovers(arm, None, &services, &|id| self.is_foreign(id)))
-            .collect();
-        if left.is_empty() {
-            Ok(())
-        } else {
-            Err(Error::new(format!("left in ARM: {}", left.join(", "))).check("leak"))
-        }
-    }
-
-    pub(super) fn is_foreign(&self, id: &ArmId) -> bool {
-        self.0.cluster.baseline.lock().holds(id) || self.0.ledger.lock().resources.holds(id)
-    }
-
-    pub(super) async fn live_service(&self, name: &str) -> Result<Value> {
-        self.workload()
-            .kube
-            .get(&self.service_path(name))
-            .await?
-            .ok_or_else(|| Error::for_good(format!("Service {name} does not exist")))
-    }
-
-    async fn wiring_of(&self, name: &str) -> Result<Vec<IpAddr>> {
-        let service = self.live_service(name).await?;
-        let owner = self.owner(name, |owner| {
-            owner.learn(&service);
-            owner.clone()
-        });
-        let (arm, workload) = (self.arm().await?, self.workload());
-        let mut services = workload.services.all();
-        services.retain(|other| other.text("/metadata/uid") != service.text("/metadata/uid"));
-        services.push(Arc::new(service.clone()));
-        Wiring {
-            arm: &arm,
-            service: &service,
-            nodes: &workload.nodes.all(),
-        }
-        .check()?;
-        let stale = owner.leftovers(&arm, Some(&service), &services, &|id| self.is_foreign(id));
-        if !stale.is_empty() {
-            return Err(Error::new(format!(
-                "left in ARM from an earlier shape of the Service: {}",
-                stale.join(", ")
-            ))
-            .check("leak"));
-        }
-        Ok(ingress_of(&service))
     }
 
     /// ARM's old state may suit a changed Service, although the provider is about to move its address.
@@ -296,18 +236,7 @@ impl Trial {
         })
     }
 
-    fn service_path(&self, name: &str) -> String {
+    pub(super) fn service_path(&self, name: &str) -> String {
         Kind::core("Service").path(self.namespace(), name)
-    }
-
-    fn owner<T>(&self, name: &str, work: impl FnOnce(&mut Owner) -> T) -> T {
-        work(
-            self.0
-                .ledger
-                .lock()
-                .services
-                .entry(name.to_owned())
-                .or_insert_with(|| Owner::new(self.namespace(), name)),
-        )
     }
 }

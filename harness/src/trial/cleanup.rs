@@ -39,9 +39,7 @@ impl Trial {
     /// first. It goes on past errors and returns them all; with any, the cluster is spoiled.
     pub(crate) async fn clean_up(&self) -> Result {
         let mut errors = self.delete_services().await;
-        if errors.is_empty() {
-            errors.extend(self.check_invariants().await.err());
-        }
+        errors.extend(self.check_invariants().await.err());
         let undo = self.0.ledger.lock().undo.clone();
         for step in undo.iter().rev() {
             // On a cluster that is about to be deleted, only what it would leave behind matters.

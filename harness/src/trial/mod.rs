@@ -13,9 +13,11 @@ mod outage;
 mod reach;
 mod remnants;
 mod replacement;
+mod request;
 mod resources;
 mod service;
 mod subnet_rules;
+mod verdicts;
 mod wiring;
 mod writes;
 
@@ -25,6 +27,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kubetrial_model::check::baseline::Baseline;
+use kubetrial_model::check::ownership::Owner;
 use kubetrial_model::topology::Topology;
 use kubetrial_model::{ArmState, Family};
 use kubetrial_report::Event;
@@ -33,12 +37,12 @@ use tokio::time::Instant;
 
 pub use backend::Backend;
 use cleanup::Undo;
-use leftovers::Owner;
+use leftovers::ServiceRecord;
 pub use service::{Exposure, Port, Service};
 
 use crate::azure::Arm;
 use crate::cluster::workload::Workload;
-use crate::cluster::{Baseline, Cluster, Feature};
+use crate::cluster::{Cluster, Feature};
 use crate::context::RunContext;
 use crate::kubernetes::Occurrence;
 use crate::settings::{Timeouts, Wait, spelled};
@@ -68,7 +72,7 @@ struct Inner {
 #[derive(Default)]
 struct Ledger {
     /// By name, until their deletion is confirmed.
-    services: BTreeMap<String, Owner>,
+    services: BTreeMap<String, ServiceRecord>,
     deleted_services: Vec<Owner>,
     /// Oldest first.
     undo: Vec<Undo>,

@@ -10,7 +10,6 @@ use kubetrial_model::{ArmId, ArmState};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::wiring::Wiring;
 use super::{Service, Trial, Undo};
 use crate::cluster::Objects;
 use crate::collect::Boots;
@@ -149,15 +148,7 @@ impl Trial {
     /// Expects the Service's backend pools to hold every Ready worker, and no machine whose Node
     /// is excluded from load balancers or deleted.
     pub async fn expect_pools_match(&self, service: &Service) -> Result {
-        let matching = || async {
-            let (service, arm) = (self.live_service(&service.name).await?, self.arm().await?);
-            Wiring {
-                arm: &arm,
-                service: &service,
-                nodes: &self.workload().nodes.all(),
-            }
-            .check_pools_exactly()
-        };
+        let matching = || self.pools_match(&service.name);
         self.eventually(
             &format!(
                 "the backend pools of Service {} to match the Nodes",

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::reach::Sender;
+use super::request::Sender;
 use super::{Service, Trial};
+use crate::Result;
 use crate::settings::{Wait, spelled};
-use crate::{Error, Result};
 
 /// A load balancer needs two failed probes, five seconds apart, to give a Node up.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(30);
@@ -35,15 +35,14 @@ impl Trial {
             loop {
                 for (request, since) in requests.iter().zip(&mut failing_since) {
                     let sent = Instant::now();
-                    let Err(problem) = self.send(request).await? else {
+                    let Err(problem) = self.is_answered(request).await else {
                         *since = None;
                         continue;
                     };
                     let outage = sent - *since.get_or_insert(sent);
                     if outage > limit {
-                        let problem =
-                            format!("{request} failed for {}: {problem}", spelled(outage));
-                        return Err(Error::unreachable(&request.packet, problem));
+                        let outage = format!("{request} failed for {}", spelled(outage));
+                        return Err(problem.context(outage));
                     }
                 }
                 tokio::time::sleep(self.0.timeouts.of(Wait::Poll)).await;

@@ -71,7 +71,7 @@ impl Trial {
             match self.put(id, &resource).await {
                 Err(error)
                     if conflicts < CONFLICTS
-                        && error.to_string().contains("PreconditionFailed") =>
+                        && error.0.azure_code.as_deref() == Some("PreconditionFailed") =>
                 {
                     conflicts += 1
                 }

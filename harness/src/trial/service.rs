@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use kubetrial_model::Family;
+use kubetrial_model::kube::ANNOTATION_PREFIX;
 use kubetrial_model::path::Protocol;
 use serde_json::{Value, json};
 
 use super::Backend;
 use super::backend::{HTTP_PORT, UDP_PORT};
 use json_patch::merge;
-
-/// What the names of the provider's annotations start with.
-pub(super) const ANNOTATION_PREFIX: &str = "service.beta.kubernetes.io/";
 
 /// Who can reach a Service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -52,7 +52,7 @@ pub struct BeyondTheChecks {
 
 /// A key that no provider release is known to have.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the provider has no setting `{key}`{}", nearest.map(|key| format!("; did you mean `{key}`?")).unwrap_or(".".into()))]
+#[error("the provider has no setting `{key}`{} If your build has it, name it in KUBETRIAL_ACCEPTED_SETTINGS", nearest.map(|key| format!("; did you mean `{key}`?")).unwrap_or(".".into()))]
 pub struct UnknownKey {
     /// As it was written.
     pub key: String,

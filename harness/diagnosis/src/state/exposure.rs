@@ -7,7 +7,12 @@ use super::{Cause, State};
 use crate::Blame;
 
 /// The cause, for a `trace` that no hop before the endpoint has stopped.
-pub(super) fn cause(state: &State, kube: &Objects, packet: &Packet, trace: &Trace) -> Option<Cause> {
+pub(super) fn cause(
+    state: &State,
+    kube: &Objects,
+    packet: &Packet,
+    trace: &Trace,
+) -> Option<Cause> {
     let (destination, services) = (packet.destination, kube.services().iter());
     let (takers, neighbours): (Vec<&Service>, Vec<&Service>) = services
         .filter(|service| service.has_address(destination.ip()))
@@ -29,12 +34,16 @@ pub(super) fn cause(state: &State, kube: &Objects, packet: &Packet, trace: &Trac
         let shared = neighbours.first().map(|neighbour| neighbour.key());
         (
             "deny-rule-missing",
-            shared.as_ref().map_or(Blame::Unknown, |_| Blame::CloudProvider),
+            shared
+                .as_ref()
+                .map_or(Blame::Unknown, |_| Blame::CloudProvider),
             format!(
                 "The deny rule of Service {name} for {} is gone, so {reason}{}",
                 destination.ip(),
-                (shared.map(|other| format!(". Service {other} shares the address, and asks for no such rule")))
-                    .unwrap_or_default()
+                (shared.map(|other| format!(
+                    ". Service {other} shares the address, and asks for no such rule"
+                )))
+                .unwrap_or_default()
             ),
             "The activity log names the security group's last writer. Provider v1.34.3 removes the rule when it syncs another Service on the same address: give each its own.",
         )

@@ -201,10 +201,12 @@ fn packets_to(service: &Service) -> impl Iterator<Item = Packet> {
             IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
             IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
         };
-        service.balanced_ports().map(move |(protocol, port)| Packet {
-            source: Source::VirtualNetwork(anyone),
-            destination: SocketAddr::new(address, port),
-            protocol,
-        })
+        service
+            .balanced_ports()
+            .map(move |(protocol, port)| Packet {
+                source: Source::VirtualNetwork(anyone),
+                destination: SocketAddr::new(address, port),
+                protocol,
+            })
     })
 }

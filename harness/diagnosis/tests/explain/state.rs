@@ -256,11 +256,15 @@ fn a_request_that_gets_through_is_explained_by_what_the_service_asks() {
     let internal = "service.beta.kubernetes.io/azure-load-balancer-internal";
     let explain = |check: &str, state: &Value| {
         let packet = json!({"source": {"internet": "198.51.100.10"}, "destination": "203.0.113.7:80", "protocol": "TCP"});
-        let finding = first(Run::failed(json!({"check": check, "packet": packet})), state);
+        let finding = first(
+            Run::failed(json!({"check": check, "packet": packet})),
+            state,
+        );
         (finding.id, finding.blame)
     };
     let mut state = healthy();
-    let exposed = |state: &Value, id: &str, blame| assert_eq!(explain("exposed", state), (id.into(), blame));
+    let exposed =
+        |state: &Value, id: &str, blame| assert_eq!(explain("exposed", state), (id.into(), blame));
     exposed(&state, "sender-is-allowed", Blame::Config);
     state["kube"]["service"]["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24"]);
     exposed(&state, "security-rule-too-wide", Blame::Unknown);
