@@ -118,6 +118,12 @@ failures:
     specs: ["lb::address_removed_by_hand"]
     error: "left in ARM: networkSecurityGroups/"
 
+  - id: dns-tag-outlives-service
+    summary: the user's public IP keeps the tag that reserves its DNS label for a deleted Service
+    in-tree: "*"
+    specs: ["lb::dns_label_on_static_address"]
+    error: "left in ARM: the tag kubernetes-dns-label-service"
+
   # SetDestinationPrefixes sets the unused list to nil where ARM returns [], so the provider's
   # before-and-after comparison always differs. Seen on v1.34.3 and v1.36.5.
   - id: resync-rewrites-security-group

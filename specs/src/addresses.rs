@@ -26,6 +26,11 @@ pub fn specs() -> Vec<Spec> {
         Spec::new("lb::dns_label", dns_label),
         Spec::new("lb::changed_dns_label", changed_dns_label)
             .needs([Need::Feature(Feature::DnsLabelChange)]),
+        Spec::new(
+            "lb::dns_label_on_static_address",
+            dns_label_on_static_address,
+        )
+        .needs([ipv4]),
         Spec::new("lb::private_address", private_address).needs([ipv4]),
         Spec::new("lb::chosen_subnet", chosen_subnet).needs([ipv4]),
     ]
@@ -97,6 +102,20 @@ async fn changed_dns_label(t: Trial) -> Result {
             .await?;
     }
     t.delete_service(&service).await
+}
+
+/// The user's address outlives its first Service, and the next must be free to label it anew.
+async fn dns_label_on_static_address(t: Trial) -> Result {
+    let (_, address) = users_public_ip(&t, "labelled").await?;
+    let backend = any_backend(&t, "web").await?;
+    for name in ["first", "second"] {
+        let service = Service::new(name, &backend, Public)
+            .address(address)
+            .annotation(DNS_LABEL, format!("{}-{name}", t.namespace()));
+        t.apply_service(&service).await?;
+        t.delete_service(&service).await?;
+    }
+    Ok(())
 }
 
 async fn private_address(t: Trial) -> Result {

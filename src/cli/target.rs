@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use kubetrial_harness::driver::{ClusterArgs, Settings, Stop, Target, Variables};
 use kubetrial_lab::{Controllers, Fault, Lab, Options};
-use kubetrial_model::{text, version, yaml};
+use kubetrial_model::{provider_config, text, version, yaml};
 use serde_json::{Map, Value};
 
 use super::{Abort, Context, warn_of_misspellings};
@@ -169,6 +169,7 @@ impl TargetArgs {
         let settings = Settings::new(clusters, target, &Variables::from_env())?;
         settings.variables().disclose_to(&context.secrets);
         warn_of_misspellings(&settings.config.variables());
+        self.provider_settings(&settings)?;
         Ok(settings)
     }
 
@@ -198,13 +199,20 @@ impl TargetArgs {
         Ok(LAB_PACE.into_iter().chain(slower))
     }
 
-    fn provider_settings(&self) -> Result<Option<Value>, Abort> {
+    fn provider_settings(&self, settings: &Settings) -> Result<Option<Value>, Abort> {
         let Some(path) = &self.cloud_config else {
             return Ok(None);
         };
         let name = path.display().to_string();
-        let settings: Map<String, Value> = yaml::parse(&name, &text::read(path)?)?;
-        Ok(Some(settings.into()))
+        let text = text::read(path)?;
+        let written: Map<String, Value> = yaml::parse(&name, &text)?;
+        provider_config::check_keys(&written, &settings.options.accepted_settings).map_err(
+            |unknown| {
+                let line = text.lines().position(|line| line.contains(&unknown.key));
+                text::InputError::new(&name, line.map(|index| index + 1), unknown)
+            },
+        )?;
+        Ok(Some(written.into()))
     }
 
     fn lab_flags(&self) -> Vec<String> {
@@ -274,7 +282,7 @@ impl TargetArgs {
                 folder.join("state").display().to_string(),
             );
         }
-        if let Some(overlay) = self.provider_settings()? {
+        if let Some(overlay) = self.provider_settings(settings)? {
             variables.set("KUBETRIAL_PROVIDER_SETTINGS", overlay);
         }
         settings.override_with(&variables)?;

@@ -118,6 +118,11 @@ signatures:
     blame: config
     summary: The request could not be sent, so it says nothing of the Service
     next_step: Check that KUBETRIAL_HTTP_PROXY names a proxy that runs, and that the sender has a route to the address.
+  - id: unreadable
+    check: unreadable
+    blame: unknown
+    summary: An object lacks a field that the checks rest on, so they gave no verdict
+    next_step: Look the object up in arm.json or kubernetes.json. If Azure or Kubernetes really answers so, report it as a bug of kubetrial.
   - id: image-mismatch
     check: image-mismatch
     blame: config

@@ -1,5 +1,6 @@
 //! Calls ARM: tokens, retries, paging and long-running operations.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -53,12 +54,10 @@ impl Reply {
     /// The body of a success. A failure becomes an error that quotes ARM.
     pub fn json(&self) -> Result<Value> {
         if self.status >= 300 {
-            return Err(Error::new(format!(
-                "{} answered {}: {}",
-                self.call,
-                self.status,
-                String::from_utf8_lossy(&self.body)
-            )));
+            let body = String::from_utf8_lossy(&self.body);
+            let error = Error::new(format!("{} answered {}: {body}", self.call, self.status));
+            let answer = serde_json::from_str(&body).unwrap_or_default();
+            return Err(with_code_in(&answer, error));
         }
         if self.body.is_empty() {
             return Ok(Value::Null);
@@ -150,17 +149,7 @@ impl Arm {
 
     /// Every page of a list. A parent that does not exist has no children.
     pub async fn list(&self, url: Url) -> Result<Vec<Value>> {
-        let (mut all, mut next) = (Vec::new(), Some(url));
-        while let Some(url) = next {
-            let Some(mut page) = self.get(url).await? else {
-                break;
-            };
-            next = page.text("/nextLink").and_then(|link| link.parse().ok());
-            if let Some(Value::Array(items)) = page.get_mut("value") {
-                all.append(items);
-            }
-        }
-        Ok(all)
+        every_page(url, |url| self.get(url)).await
     }
 
     /// Writes, and waits until the operation has succeeded. An `etag` in the body must still hold.
@@ -196,7 +185,8 @@ impl Arm {
                     .await?;
                 let answer = reply.json().map_err(|error| error.context(call))?;
                 if answer.is("/status", "Failed") || answer.is("/status", "Canceled") {
-                    return Err(Error::new(format!("{call} failed: {answer}")));
+                    let error = Error::new(format!("{call} failed: {answer}"));
+                    return Err(with_code_in(&answer, error));
                 }
                 if if status_link.is_some() {
                     answer.is("/status", "Succeeded")
@@ -295,6 +285,43 @@ impl Arm {
     }
 }
 
+/// A list that breaks off is an error: to take it for whole would hide what its rest holds.
+async fn every_page<F: Future<Output = Result<Option<Value>>>>(
+    first: Url,
+    get: impl Fn(Url) -> F,
+) -> Result<Vec<Value>> {
+    let broken = |problem: String| Error::new(format!("the list {} {problem}", first.path()));
+    let Some(mut page) = get(first.clone()).await? else {
+        return Ok(Vec::new());
+    };
+    let (mut all, mut visited) = (Vec::new(), HashSet::from([first.clone()]));
+    loop {
+        match page.get_mut("value") {
+            Some(Value::Array(items)) => all.append(items),
+            _ => return Err(broken("has a page without `value`".into())),
+        }
+        let link = &page["nextLink"];
+        if link.is_null() || link == "" {
+            return Ok(all);
+        }
+        let next = link.as_str().and_then(|link| link.parse::<Url>().ok());
+        let next =
+            next.ok_or_else(|| broken(format!("has the nextLink {link}, which is no URL")))?;
+        if !visited.insert(next.clone()) {
+            return Err(broken("leads back to an earlier page".into()));
+        }
+        let found = get(next).await?;
+        page = found.ok_or_else(|| broken("broke off: a later page answered 404".into()))?;
+    }
+}
+
+fn with_code_in(answer: &Value, error: Error) -> Error {
+    match answer.text("/error/code") {
+        Some(code) => error.azure_code(code),
+        None => error,
+    }
+}
+
 /// A refused secret stays refused; a network error or an overloaded server does not.
 fn sign_in_may_recover(error: &azure_core::Error) -> bool {
     use azure_core::error::ErrorKind;
@@ -327,5 +354,40 @@ pub fn api_version(path: &str) -> &'static str {
         "2023-01-31"
     } else {
         "2021-04-01"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Lists from page 0, where page N has the path `/N`.
+    async fn list(pages: &[Value]) -> Result<Vec<Value>> {
+        let get = |url: Url| {
+            let number: usize = url.path()[1..].parse().unwrap();
+            std::future::ready(Ok(pages.get(number).cloned()))
+        };
+        every_page("https://arm.invalid/0".parse().unwrap(), get).await
+    }
+
+    #[tokio::test]
+    async fn a_list_is_whole_or_an_error() {
+        let page = |item: u8, next: Value| json!({"value": [item], "nextLink": next});
+        let to = |number: u8| json!(format!("https://arm.invalid/{number}"));
+        let whole = [page(1, to(1)), page(2, json!(""))];
+        assert_eq!(list(&whole).await.unwrap(), [1, 2]);
+        assert!(list(&[]).await.unwrap().is_empty());
+        for (first, words) in [
+            (page(1, to(1)), "a later page answered 404"),
+            (page(1, json!("page two")), "no URL"),
+            (page(1, json!(2)), "no URL"),
+            (page(1, to(0)), "leads back"),
+            (json!({}), "without `value`"),
+        ] {
+            let error = list(&[first]).await.unwrap_err().to_string();
+            assert!(error.contains(words), "{error}");
+        }
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use futures::future::{try_join, try_join_all};
+use futures::future::try_join_all;
+use kubetrial_model::arm::{KINDS, Kind};
 use kubetrial_model::json::JsonExt;
 use kubetrial_model::{ArmId, ArmState};
 use serde_json::Value;
@@ -12,16 +13,6 @@ use tokio::time::Instant;
 
 use super::{Arm, api_version};
 use crate::Result;
-
-const LISTS: [&str; 7] = [
-    "Microsoft.Network/loadBalancers",
-    "Microsoft.Network/publicIPAddresses",
-    "Microsoft.Network/networkSecurityGroups",
-    "Microsoft.Network/virtualNetworks",
-    "Microsoft.Network/networkInterfaces",
-    "Microsoft.Compute/virtualMachines",
-    "Microsoft.Compute/virtualMachineScaleSets",
-];
 
 /// One resource group, and what its resources use in other groups.
 pub struct GroupView {
@@ -52,34 +43,27 @@ impl GroupView {
 
     async fn fetch(&self, arm: &Arm) -> Result<ArmState> {
         let list = |path: String| arm.list(arm.url(&path, api_version(&path)));
-        let with_children = |kind: &'static str| async move {
-            let mut resources = list(format!("{}/providers/{kind}", self.id)).await?;
-            if kind.ends_with("ScaleSets") {
-                // The machines and NICs of a Flexible scale set are among the group's own.
-                let ids = resources
-                    .iter()
-                    .filter(|set| !set.is("/properties/orchestrationMode", "Flexible"))
-                    .filter_map(|scale_set| scale_set.text("/id"));
-                let children = ids.map(|id| {
-                    try_join(
-                        list(format!("{id}/virtualMachines")),
-                        list(format!("{id}/networkInterfaces")),
-                    )
-                });
-                let children = try_join_all(children).await?;
-                resources.extend(
-                    children
-                        .into_iter()
-                        .flat_map(|(instances, nics)| instances.into_iter().chain(nics)),
-                );
-            }
+        let with_children = |kind: &'static Kind| async move {
+            let path = format!("{}/providers/{}/{}", self.id, kind.namespace, kind.name);
+            let mut resources = list(path).await?;
+            let below = || KINDS.iter().filter_map(|child| child.listed_in(kind));
+            // The machines and NICs of a Flexible scale set are among the group's own.
+            let paths: Vec<String> = (resources.iter())
+                .filter(|parent| !parent.is("/properties/orchestrationMode", "Flexible"))
+                .filter_map(|parent| parent.text("/id"))
+                .flat_map(|id| below().map(move |segment| format!("{id}/{segment}")))
+                .collect();
+            let children = try_join_all(paths.into_iter().map(list)).await?;
+            resources.extend(children.into_iter().flatten());
             Result::<_>::Ok(resources)
         };
-        let mut resources: Vec<Value> = try_join_all(LISTS.map(with_children))
-            .await?
-            .into_iter()
-            .flatten()
-            .collect();
+        let lists = Vec::from_iter(
+            KINDS
+                .iter()
+                .filter(|kind| kind.is_top_level())
+                .map(with_children),
+        );
+        let mut resources: Vec<Value> = try_join_all(lists).await?.into_iter().flatten().collect();
         // A NIC leads to a virtual network elsewhere, and that to its security groups.
         let mut visited = BTreeSet::new();
         loop {
