@@ -1,7 +1,7 @@
 //! Each bug of `docs/bugs.md` is red where it should be, for its own reason, and green elsewhere.
 
 mod environment;
-mod out_of_tree;
+pub mod out_of_tree;
 
 use kubetrial::JsonExt;
 

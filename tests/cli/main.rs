@@ -11,6 +11,7 @@ macro_rules! tests {
 
 mod bugs;
 mod charts;
+mod checks;
 mod controllers;
 mod dead_api_server;
 mod explore;
@@ -42,6 +43,7 @@ fn main() -> std::process::ExitCode {
     let modules = [
         bugs::tests,
         charts::tests,
+        checks::tests,
         controllers::tests,
         dead_api_server::tests,
         explore::tests,

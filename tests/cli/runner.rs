@@ -18,7 +18,6 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         requests_fail_when_a_hop_is_removed,
         every_spec_is_held_to_the_invariants,
         a_spoiled_cluster_blocks_where_it_cannot_be_replaced,
-        a_setting_that_the_checks_do_not_understand_skips_by_name,
         a_backend_outlives_its_machine,
         a_spec_disturbs_the_cluster_only_if_it_says_so,
         a_run_that_skipped_every_test_is_red,
@@ -154,14 +153,6 @@ fn a_spoiled_cluster_blocks_where_it_cannot_be_replaced() {
         "vmss::spoil::stuck",
     );
     assert_eq!(ran.results()["clusters"][0]["end"], "deleted");
-}
-
-fn a_setting_that_the_checks_do_not_understand_skips_by_name() {
-    let call = kubetrial("run --exact vmss::lb::external --cloud-config overlay.json").file(
-        "overlay.json",
-        r#"{"preConfiguredBackendPoolLoadBalancerTypes": "all"}"#,
-    );
-    call.run().exits(0).says("skipped, the checks do not understand the provider setting preConfiguredBackendPoolLoadBalancerTypes");
 }
 
 fn a_spec_disturbs_the_cluster_only_if_it_says_so() {

@@ -28,7 +28,7 @@ pub fn tests() -> Vec<Trial> {
 }
 
 /// The binary in `KUBETRIAL_TEST_CCM`, a list like `PATH`, that says it is `release`.
-fn provider_binary(release: &str) -> Option<PathBuf> {
+pub fn provider_binary(release: &str) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os("KUBETRIAL_TEST_CCM")?).find(|binary| {
         Call::of(binary, "--version")
             .run()
