@@ -122,6 +122,7 @@ failures:
     summary: the user's public IP keeps the tag that reserves its DNS label for a deleted Service
     in-tree: "*"
     specs: ["lb::dns_label_on_static_address"]
+    check: leak
     error: "left in ARM: the tag kubernetes-dns-label-service"
 
   # SetDestinationPrefixes sets the unused list to nil where ARM returns [], so the provider's
