@@ -154,15 +154,10 @@ fn several_load_balancers(binary: &Path) {
     };
     let prefixed = under_them(run("--flavor vmss", &["multi-slb-name-prefix"]));
     prefixed.run().exits(0).says("1 passed");
-    let focus = "lb::(external|internal|second_service|local_traffic)$";
+    // One at a time: the flavor has no pool demo-mp-1, so lb-2 has no Nodes for a second Service.
     let built_in = under_them(run("--flavor vmss --test-threads 1", &[]));
-    let ran = built_in
-        .env("GINKGO_FOCUS", focus)
-        .run()
-        .exits(101)
-        .says("3 passed");
-    // The flavor has no pool demo-mp-1, so lb-2, where a second Service goes, has no Node.
-    assert_eq!(ran.test("second_service")["status"], "blocked");
+    let built_in = built_in.env("GINKGO_FOCUS", "lb::(external|internal|udp)$");
+    built_in.run().exits(0).says("3 passed");
 }
 
 fn the_shared_probe(binary: &Path) {

@@ -12,6 +12,11 @@ signatures:
         command: kubectl get nodes -o custom-columns=NAME:.metadata.name,VM:.spec.providerID; az vm list -g GROUP --query '[].id'; az vmss list-instances -g GROUP -n SCALE_SET --query '[].id'
       - summary: The pool already holds standalone VMs' NICs, so only the first Service on a load balancer works. If so, this lists members outside any scale set, and every Node has a VM.
         command: az network lb address-pool list -g GROUP --lb-name LB --query '[].backendIPConfigurations[].id'
+  - id: no-load-balancer-for-cluster
+    text: [multiple standard load balancers are enabled but no configuration named]
+    blame: config
+    summary: None of the provider's multipleStandardLoadBalancerConfigurations has the cluster's name
+    next_step: Give one of them that name, and fix it with CLUSTER_NAME. A cluster that replaces the first gets another name.
   - id: instance-not-found
     text: [instance not found]
     with: [failed to ensure load balancer|failed to delete load balancer|updating load balancer|update load balancer]
