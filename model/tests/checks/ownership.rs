@@ -76,7 +76,9 @@ fn each_leftover_gets_its_verdict() {
     let (old, new) = (in_tree, out_of_tree);
     let (rule, allow) = ("loadBalancingRules/{web}-TCP-80", "allow_IPv4_802*cd");
     let (ip, own_pool) = ("publicIPAddresses/demo-{tagged}", "{namespace}-local");
-    let frontend = link("loadBalancers/demo/frontendIPConfigurations/front");
+    let frontend = link(
+        "loadBalancers/demo/frontendIPConfigurations/a-frontend-with-a-name-of-over-32-letters",
+    );
     let shared_pool = link("loadBalancers/lb-2/backendAddressPools/demo");
     verdicts! { Leftover:
         Leaked(_), "leak", "left in ARM: networkSecurityGroups/" => left(new, "tagged", |it| deleted(it, "tagged").remove(ip));
@@ -97,7 +99,7 @@ fn each_leftover_gets_its_verdict() {
         Stale(_), "leak", "-local-ipv6" => left(several, "local", |it| it.copy(own_pool, "{namespace}-local-ipv6"));
 
         Unrecognised(_), "blocked", "loadBalancingRules/web is not named" => left(old, "web", |it| it.rename(rule, "web"));
-        Unrecognised(_), "blocked", "frontendIPConfigurations/front is not" => left(old, "web", |it| it.rename("frontendIPConfigurations/{web}", "front").set(rule, json!({"frontendIPConfiguration": frontend})));
+        Unrecognised(_), "blocked", "32-letters is not named" => left(old, "web", |it| it.rename("frontendIPConfigurations/{web}", "a-frontend-with-a-name-of-over-32-letters").set(rule, json!({"frontendIPConfiguration": frontend})));
     }
 }
 

@@ -184,6 +184,7 @@ fn what_the_documentation_allows_is_no_fault() {
     (new().set("probes/{tuned}-TCP-80", earlier_field)).is_wired("tuned");
     (new().annotate("both", &format!("{PROBE}-request-path"), "/x")).is_wired("both");
     (new().port("both", json!({"appProtocol": "tcp"}))).is_wired("both");
+    (new().annotate("both", "azure-pip-name", "demo-{both}")).is_wired("both");
     (new().annotate("both", "azure-dns-label-name", "")).is_wired("both");
     (new().spec("both", json!({"loadBalancerIP": "203.0.113.3"}))).is_wired("both");
     (old().annotate("all-ports", "port_80_no_probe_rule", "true")).is_wired("all-ports");
