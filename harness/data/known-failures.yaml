@@ -55,9 +55,15 @@ failures:
   - id: user-ip-deleted
     summary: deleting a Service deletes the user's own public IP
     in-tree: "<=1.21.0"
-    specs: &users-address ["lb::static_address"]
+    specs: &users-address [lb::static_address, lb::named_address, lb::changed_address, lb::dns_label_on_static_address]
     error: was deleted
     spoiled-by: *users-address
+
+  - id: user-ip-deleted
+    summary: the next Service finds the user's public IP gone
+    in-tree: "<=1.21.0"
+    specs: ["lb::dns_label_on_static_address"]
+    error: cannot find public IP with IP address
 
   - id: duplicate-ha-ports-rule
     summary: with HA ports, each port of a Service gets the same all-ports rule
@@ -120,7 +126,7 @@ failures:
 
   - id: dns-tag-outlives-service
     summary: the user's public IP keeps the tag that reserves its DNS label for a deleted Service
-    in-tree: "*"
+    in-tree: ">1.21.0"
     specs: ["lb::dns_label_on_static_address"]
     check: leak
     error: "left in ARM: the tag kubernetes-dns-label-service"
