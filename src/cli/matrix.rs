@@ -30,7 +30,7 @@ pub(super) async fn command(
     Args { run: mut base }: Args,
     context: &Context,
 ) -> Result<Verdict, Abort> {
-    // What is known to fail is what the table is for.
+    // The table shows which releases have a bug, so a known failure counts as red.
     base.tests.strict = true;
     base.target.target = Some(Kind::Lab);
     let versions = base.clusters.kubernetes_version.take().unwrap_or_default();

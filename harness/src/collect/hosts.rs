@@ -132,7 +132,7 @@ async fn through_pod(
         });
         join_all(saving).await;
     }
-    // A stopped run that is out of time for evidence still spares this a second.
+    // A stopped run waits one more second for the deletion, so that the pod is not left behind.
     let removal = tokio::time::timeout(context.settings.timeouts.of(Wait::Api), kube.delete(&path));
     let left = tokio::select! {
         outcome = removal => !matches!(outcome, Ok(Ok(()))),
@@ -216,7 +216,7 @@ async fn run_command(context: &RunContext, id: &ArmId, os: Os, command: &str) ->
             Some(&json!({"commandId": shell, "script": [command]})),
         )
         .await?;
-    // The operation's status holds the result, or is the result, by which link was followed.
+    // Azure-AsyncOperation answers with a status that holds the result; Location answers with the result itself.
     let statuses = answer
         .pointer("/properties/output")
         .unwrap_or(&answer)

@@ -136,7 +136,8 @@ impl Follower {
                 Some(life) => (None, life.inherited + life.restarts + 1),
                 None => (None, 0),
             };
-            let ended = status.pointer("/state/terminated").is_some();
+            let ended = status.pointer("/state/terminated").is_some()
+                || status.is("/state/waiting/reason", "CrashLoopBackOff");
             if followed >= Some(restarts) || !(ended || status.pointer("/state/running").is_some())
             {
                 continue;

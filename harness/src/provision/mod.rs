@@ -28,7 +28,7 @@ pub struct Provisioner {
     management: Option<Arc<Management>>,
     /// `CLUSTER_NAME`, until it is used. It can name one cluster only.
     given_names: Mutex<Option<Names>>,
-    /// Why no cluster can be had.
+    /// An error here says why no cluster can be had.
     readiness: Result,
 }
 
@@ -54,7 +54,7 @@ impl Provisioner {
         self.readiness.clone()
     }
 
-    /// The same, after an obstacle has been reported as the run's failure.
+    /// Like [`Self::readiness`], and reports an error as the run's failure.
     pub fn report_readiness(&self) -> Result {
         self.readiness().inspect_err(|error| {
             if error.kind() != ErrorKind::Interrupted {

@@ -96,19 +96,22 @@ fn it_is_reported_at_once_and_not_retried() {
 }
 
 fn a_provider_that_panics_at_its_start_fails_its_cluster() {
-    let call = kubetrial("run --flavor vmss --ccm ./ccm nodes::").file("ccm", PANICS);
-    let mode = std::fs::Permissions::from_mode(0o755);
-    std::fs::set_permissions(call.dir.path().join("ccm"), mode).unwrap();
-    let ran = call
-        .run()
-        .exits(101)
-        .says("cloud-controller-manager crashed with exit code 2");
-    let ran = ran.says("panic: assignment to entry in nil map");
-    assert!(is_logged(
-        &ran.artifacts(),
-        "cloud-controller-manager.",
-        "goroutine 1"
-    ));
+    let keeps_panicking = PANICS.replace("exec /bin/sleep 600", "true");
+    for script in [PANICS, &keeps_panicking] {
+        let call = kubetrial("run --flavor vmss --ccm ./ccm nodes::").file("ccm", script);
+        let mode = std::fs::Permissions::from_mode(0o755);
+        std::fs::set_permissions(call.dir.path().join("ccm"), mode).unwrap();
+        let ran = call
+            .run()
+            .exits(101)
+            .says("cloud-controller-manager crashed with exit code 2");
+        let ran = ran.says("panic: assignment to entry in nil map");
+        assert!(is_logged(
+            &ran.artifacts(),
+            "cloud-controller-manager.",
+            "goroutine 1"
+        ));
+    }
 }
 
 fn a_crash_as_the_last_test_ends_is_seen() {
