@@ -77,6 +77,11 @@ signatures:
     blame: cloud-provider
     summary: The provider's controller crashed
     next_step: Read the end of the container's previous log, beside its current one.
+  - id: api-server-silent
+    check: api-server-silent
+    blame: unknown
+    summary: A cluster's API server stopped answering
+    next_step: Look at the control plane's machines, in their instance views and boot logs, and at the network between this machine and them.
   - id: other-crash
     check: controller-crash
     blame: unknown
