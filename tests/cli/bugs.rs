@@ -1,6 +1,7 @@
 //! Each bug of `docs/bugs.md` is red where it should be, for its own reason, and green elsewhere.
 
 mod environment;
+mod flexible;
 pub mod out_of_tree;
 
 use kubetrial::JsonExt;
@@ -21,6 +22,7 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         stale_reference_is_red_in_both_orders,
     ];
     tests.extend(environment::tests());
+    tests.extend(flexible::tests());
     tests.extend(out_of_tree::tests());
     tests
 }

@@ -30,6 +30,7 @@ impl Trial {
             "{} Service {name}",
             if exists { "change" } else { "create" }
         ));
+        self.provider_knows_the_pools()?;
         self.create_namespace().await?;
         let manifest = service.manifest(&self.topology().families);
         self.answer_as_probed(&manifest).await?;

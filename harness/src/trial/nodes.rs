@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::{Service, Trial, Undo};
-use crate::cluster::Objects;
+use crate::cluster::{Objects, Provider};
 use crate::collect::Boots;
 use crate::settings::Wait;
 use crate::{Error, Result, ensure};
@@ -191,11 +191,14 @@ impl Trial {
             ensure!(has_condition(node, "Ready"), "Node {name} is not Ready");
         }
         // Other machines may share the group, but not a scale set.
-        let scale_sets: BTreeSet<ArmId> = claimed.iter().filter_map(|id| id.parent()).collect();
-        let mut instances = machines.keys().filter(|id| {
-            id.parent()
-                .is_some_and(|scale_set| scale_sets.contains(&scale_set))
-        });
+        let scale_set_of = |id: &ArmId| {
+            let flexible = || arm.get(id)?.arm_id("/properties/virtualMachineScaleSet/id");
+            id.parent().or_else(flexible)
+        };
+        let scale_sets: BTreeSet<ArmId> =
+            claimed.iter().filter_map(|id| scale_set_of(id)).collect();
+        let mut instances = (machines.keys())
+            .filter(|id| scale_set_of(id).is_some_and(|scale_set| scale_sets.contains(&scale_set)));
         if let Some(idle) = instances.find(|id| !claimed.contains(id)) {
             return Err(Error::new(format!("instance {} has no Node", idle.short())));
         }
@@ -211,6 +214,19 @@ impl Trial {
                 "the Nodes {} joined and vanished again, though no pool was scaled",
                 vanished.join(", ")
             )));
+        }
+        Ok(())
+    }
+
+    /// The in-tree provider takes a Flexible scale set for a Uniform one, and panics at its first Service.
+    pub(super) fn provider_knows_the_pools(&self) -> Result {
+        let is_flexible = |pool: &Pool| pool.kind == PoolKind::FlexibleScaleSet;
+        if matches!(self.0.cluster.provider, Provider::InTree(_))
+            && self.topology().workers().any(is_flexible)
+        {
+            return Err(Error::blocked(
+                "the in-tree provider does not know Flexible scale sets; in the lab, name an out-of-tree one with --ccm",
+            ));
         }
         Ok(())
     }
