@@ -1,12 +1,12 @@
 //! The faults that a lab can be started with.
 
-use std::fmt;
-use std::str::FromStr;
+use strum::VariantArray;
 
 use crate::Error;
 
 /// Something that goes wrong in the field, for the lab to imitate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, VariantArray)]
+#[strum(serialize_all = "kebab-case", parse_err_ty = Error, parse_err_fn = unknown)]
 #[non_exhaustive]
 pub enum Fault {
     /// An extra Ready Node has no VM.
@@ -33,33 +33,7 @@ pub enum Fault {
 
 impl Fault {
     /// Every fault.
-    pub const ALL: &[Self] = &[
-        Self::NodeWithoutVm,
-        Self::VmssNoIpv6,
-        Self::VmssPatchLoop,
-        Self::VmssOverprovision,
-        Self::StaleLbReference,
-        Self::Throttling,
-        Self::SlowOperations,
-        Self::QuotaExhausted,
-        Self::ExpiredSecret,
-        Self::BootstrapFailure,
-    ];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::NodeWithoutVm => "node-without-vm",
-            Self::VmssNoIpv6 => "vmss-no-ipv6",
-            Self::VmssPatchLoop => "vmss-patch-loop",
-            Self::VmssOverprovision => "vmss-overprovision",
-            Self::StaleLbReference => "stale-lb-reference",
-            Self::Throttling => "throttling",
-            Self::SlowOperations => "slow-operations",
-            Self::QuotaExhausted => "quota-exhausted",
-            Self::ExpiredSecret => "expired-secret",
-            Self::BootstrapFailure => "bootstrap-failure",
-        }
-    }
+    pub const ALL: &[Self] = Self::VARIANTS;
 
     /// What it does, in a few words.
     pub fn summary(self) -> &'static str {
@@ -78,25 +52,11 @@ impl Fault {
     }
 }
 
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl FromStr for Fault {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        let known = Self::ALL.iter().find(|fault| fault.name() == name);
-        known.copied().ok_or_else(|| {
-            let list: String = Self::ALL
-                .iter()
-                .map(|fault| format!("\n  {fault:<20}{}", fault.summary()))
-                .collect();
-            Error::Usage(format!("there is no fault `{name}`; the faults are:{list}"))
-        })
-    }
+fn unknown(name: &str) -> Error {
+    let list: String = (Fault::ALL.iter())
+        .map(|fault| format!("\n  {fault:<20}{}", fault.summary()))
+        .collect();
+    Error::Usage(format!("there is no fault `{name}`; the faults are:{list}"))
 }
 
 #[cfg(test)]
@@ -104,11 +64,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn names_round_trip_and_a_wrong_one_lists_them_all() {
+    fn the_released_names_parse_and_a_wrong_one_lists_them_all() {
         let message = "throtling".parse::<Fault>().unwrap_err().to_string();
-        for fault in Fault::ALL {
-            assert_eq!(fault.to_string().parse::<Fault>().unwrap(), *fault);
-            assert!(message.contains(fault.name()) && message.contains(fault.summary()));
+        for name in [
+            "node-without-vm",
+            "vmss-no-ipv6",
+            "vmss-patch-loop",
+            "vmss-overprovision",
+            "stale-lb-reference",
+            "throttling",
+            "slow-operations",
+            "quota-exhausted",
+            "expired-secret",
+            "bootstrap-failure",
+        ] {
+            let fault: Fault = name.parse().unwrap();
+            assert_eq!(fault.to_string(), name);
+            assert!(message.contains(&format!("{name:<20}{}", fault.summary())));
         }
     }
 }

@@ -11,7 +11,8 @@ use std::path::PathBuf;
 mod error;
 mod fault;
 
-/// All that needs Linux. Its modules stand beside this file, and are named from the crate's root.
+/// The modules that need Linux. Their files are in this folder, and `use linux::*` below makes
+/// them `crate::<name>`.
 #[cfg(target_os = "linux")]
 #[path = "."]
 mod linux {

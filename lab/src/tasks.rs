@@ -42,7 +42,7 @@ impl Tasks {
                     format!("panicked: {}", text.unwrap_or_default())
                 }
             };
-            // Tasks of one scope trip over each other as they stop.
+            // While a scope stops, its tasks fail because the others are gone. That is no crash.
             if !scope.stop.is_cancelled() {
                 scope.first_crash.send_modify(|first| {
                     first.get_or_insert(format!("{part}: {cause}"));

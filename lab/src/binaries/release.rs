@@ -50,7 +50,7 @@ pub struct Wanted {
 
 impl Wanted {
     fn parse(text: &str) -> Option<Self> {
-        // A release must not run in the name of its pre-release.
+        // Without this check, a request for v1.35.0-rc.1 would get v1.35.0.
         let release = version::parse(text).filter(|_| !text.contains('-'))?;
         (release.major == 1).then_some(Self {
             minor: release.minor,

@@ -91,7 +91,7 @@ impl Store {
     }
 }
 
-/// A folder's name vouches for its files, even after a power cut.
+/// Writes through to the disk, so that a power cut cannot leave a cached folder with partial files.
 pub fn write_synced(path: &Path, text: &str) -> std::io::Result<()> {
     let mut file = File::create(path)?;
     file.write_all(text.as_bytes())?;

@@ -156,7 +156,7 @@ impl Cluster {
         (self.site.groups.lock()).insert(member.machine.group.to_lowercase());
         self.kubelet.add(member.host.clone());
         let kubelet = self.release_of(member).await;
-        // They come first, so that whoever sees the Node finds them.
+        // Static pods come before the Node, so that a client that sees the Node also finds them.
         if member.registration.control_plane {
             self.notices
                 .extend(other_release(&format!("v{kubelet}"), &self.release));
@@ -244,11 +244,11 @@ impl Cluster {
         if let Err(error) = renewed {
             tracing::debug!("node {name} missed a heartbeat: {error}");
         }
-        // After a stall of this process, the control plane will have given the Node up.
+        // If this process was paused, the control plane has marked the Node and its pods not Ready.
         if !node::looks_healthy(&node) {
             self.set_ready(name, true).await;
         }
-        for pod in self.kubelet.given_up_on(name) {
+        for pod in self.kubelet.marked_unready_on(name) {
             self.kubelet.show_ready(&pod).await;
         }
     }

@@ -117,7 +117,7 @@ impl Witness for Arc<Replicas> {
     async fn starts(&mut self, log: &Path, _: CancellationToken) {
         let mut state = self.state.lock().await;
         if state.log == log {
-            // The first life is older than any pod. A crash must wait for one in which to be seen.
+            // The process starts before any pod exists. Wait for one, or an early crash could not be shown.
             drop(state);
             return self.added.notified().await;
         }

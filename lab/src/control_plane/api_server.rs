@@ -63,7 +63,7 @@ impl ApiServer {
         tasks: &Tasks,
     ) -> anyhow::Result<Self> {
         // Linux gives a bound port to nobody else, yet lets the server listen on it, since both
-        // set SO_REUSEADDR and this socket does not listen. So there is no race to lose.
+        // set SO_REUSEADDR and this socket does not listen. So no other process can take the port.
         let reservation = TcpSocket::new_v4()?;
         reservation.set_reuseaddr(true)?;
         reservation.bind((Ipv4Addr::LOCALHOST, 0).into())?;

@@ -94,7 +94,7 @@ impl Setup<'_> {
         self.kubernetes(NAME, &flags)
     }
 
-    /// The flags of a component that listens nowhere and is never kept waiting.
+    /// The flags that turn off a component's ports, leader election and rate limits.
     fn flags(&self, name: &'static str, has_insecure_port: bool) -> Flags {
         let mut flags = Flags::new(name, &self.lab.runtime.binaries.release);
         flags
@@ -121,7 +121,7 @@ impl Setup<'_> {
         let files = [
             ("AZURE_ENVIRONMENT_FILEPATH", &access.environment_file),
             ("SSL_CERT_FILE", &access.ca_file),
-            // A file where a folder belongs keeps Go from loading the system's roots as well.
+            // Without this, Go also trusts the system's certificate folders. A file is an empty folder to it.
             ("SSL_CERT_DIR", &access.ca_file),
         ];
         (files.map(|(name, path)| (name, path.display().to_string()))).to_vec()

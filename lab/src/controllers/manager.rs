@@ -26,7 +26,7 @@ const FLAGS: [(&str, &str); 7] = [
     ("leader-elect", "false"),
     ("enable-leader-election", "false"),
     ("crd-management", "none"),
-    // The defaults spare Azure and large clusters, and would be most of a lab's time.
+    // The defaults limit the load on Azure and on large clusters. In the lab they only slow a run.
     ("clustercache-client-qps", "500"),
     ("clustercache-client-burst", "1000"),
     ("debouncing-timer", "1ns"),
@@ -65,7 +65,7 @@ impl<'a> Manager<'a> {
             ("KUBECONFIG", path(&site.management.kubeconfig)),
             ("TMPDIR", path(&folder)),
             ("SSL_CERT_FILE", path(&site.ca_file)),
-            // A file where a folder belongs keeps Go from loading the system's roots as well.
+            // Without this, Go also trusts the system's certificate folders. A file is an empty folder to it.
             ("SSL_CERT_DIR", path(&site.ca_file)),
             ("POD_NAMESPACE", deployment.namespace.clone()),
             ("MAX_CONCURRENT_RECONCILES", "8".into()),

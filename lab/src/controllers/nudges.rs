@@ -82,7 +82,7 @@ struct Seen {
 }
 
 impl Seen {
-    /// Returns the AzureCluster to which this change is news.
+    /// Returns the AzureCluster that waits for this change, if any.
     fn note(&mut self, key: Key, object: &Value, gone: bool) -> Option<Key> {
         if !gone && is_waiting(&key.0, object) {
             self.waiting.insert(key.clone());

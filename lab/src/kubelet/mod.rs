@@ -112,8 +112,8 @@ impl Kubelet {
         }
     }
 
-    /// The pods of a Node that run well, but that the control plane marked while the Node was silent.
-    pub fn given_up_on(&self, node: &str) -> Vec<Arc<Pod>> {
+    /// The running pods that the control plane marked not Ready while their Node sent no heartbeat.
+    pub fn marked_unready_on(&self, node: &str) -> Vec<Arc<Pod>> {
         let mut pods = self.site.pods.state();
         pods.retain(|pod| {
             let conditions = pod

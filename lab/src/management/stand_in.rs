@@ -23,7 +23,7 @@ impl Management {
             labels: json!({
                 "cluster.x-k8s.io/provider": "infrastructure-azure",
                 "control-plane": MANAGER,
-                // By this, the specs that test Cluster API and CAPZ themselves are skipped.
+                // The harness reads this label, and skips the specs that test Cluster API and CAPZ.
                 "kubetrial.io/stand-in": "true",
             }),
             image: concat!("kubetrial-standin:v", env!("CARGO_PKG_VERSION")),

@@ -95,7 +95,7 @@ impl Launcher {
     }
 }
 
-/// A running program. Dropping it kills it: nothing in a lab is worth draining.
+/// A running program. Dropping it kills it at once, since a lab keeps no data.
 pub struct Process {
     child: Option<Child>,
     log: PathBuf,

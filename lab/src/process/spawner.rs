@@ -45,7 +45,7 @@ pub async fn spawn(mut command: Command, network: Option<PrivateNetwork>) -> io:
             Ok(())
         });
     }
-    // In a group of its own, a child misses the terminal's Ctrl-C and can serve the cleanup.
+    // In its own process group a child does not get Ctrl-C, so it still runs during cleanup.
     command.process_group(0).kill_on_drop(true);
     order(command).await
 }
