@@ -23,6 +23,8 @@ pub struct Context {
 /// How a cloud provider reaches the emulator.
 pub struct ProviderAccess {
     pub principal: Principal,
+    /// For cloud-node-manager. On Azure that needs no secret, so this never expires.
+    pub node_principal: Principal,
     /// The endpoints, in the form of an Azure Stack environment.
     pub environment_file: PathBuf,
     pub ca_file: PathBuf,

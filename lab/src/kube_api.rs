@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
-use kube::api::{Patch, PatchParams, PostParams};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -46,6 +46,23 @@ pub async fn create<K: Object>(api: &Api<K>, object: Value) -> anyhow::Result<K>
             Ok(persist(|| api.get(name)).await?)
         }
         created => Ok(created?),
+    }
+}
+
+/// Deletes the object with this `uid`, without a grace period.
+pub async fn delete_now<K: Object>(
+    api: &Api<K>,
+    name: &str,
+    uid: Option<String>,
+) -> anyhow::Result<()> {
+    let params = (DeleteParams::default().grace_period(0)).preconditions(Preconditions {
+        uid,
+        resource_version: None,
+    });
+    match persist(|| api.delete(name, &params)).await {
+        // It is gone already, or another object has its name.
+        Ok(_) | Err(kube::Error::Api(_)) => Ok(()),
+        Err(error) => Err(error.into()),
     }
 }
 

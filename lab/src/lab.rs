@@ -157,16 +157,17 @@ impl Parts {
         etcd::start(&runtime, tasks).await?;
 
         let principal = || Principal::new(Uuid::new_v4(), Uuid::new_v4().simple().to_string());
-        let (user, mut provider) = (principal(), principal());
+        let (user, mut provider, node_principal) = (principal(), principal(), principal());
         provider.expired = self.faults.contains(&Fault::ExpiredSecret);
         let mut azure = arm::Config::new(tls);
-        azure.principals = vec![user.clone(), provider.clone()];
+        azure.principals = vec![user.clone(), provider.clone(), node_principal.clone()];
         azure.faults = self.faults.iter().filter_map(arm_fault).collect();
         let (subscription, tenant) = (azure.subscription.clone(), azure.tenant.clone());
         let emulator = Emulator::start(azure).await?;
         let endpoint = emulator.endpoint();
         let provider = ProviderAccess {
             principal: provider,
+            node_principal,
             environment_file: folder.join("environment.json"),
             ca_file: folder.join("ca.crt"),
             overlay: self.overlay,
@@ -232,6 +233,10 @@ impl Parts {
             ("AZURE_AUTHORITY_HOST", endpoint.to_string()),
             ("AZURE_CLIENT_ID", user.client_id),
             ("AZURE_CLIENT_SECRET", user.secret),
+            (
+                "AZURE_ENVIRONMENT_FILEPATH",
+                provider.environment_file.display().to_string(),
+            ),
             ("AZURE_LOCATION", LOCATION.into()),
             ("AZURE_RESOURCE_MANAGER_ENDPOINT", endpoint.to_string()),
             ("AZURE_SUBSCRIPTION_ID", subscription),
@@ -292,6 +297,9 @@ fn open_tunnel(management: &Management, tunnels: &Tunnels) {
 
 fn what_is_simulated(binaries: &Binaries, real: Option<&Real>) -> String {
     let provider = match &binaries.ccm {
+        Some(ccm) if binaries.cnm.is_some() => {
+            format!("the out-of-tree Azure provider ({ccm}) with its cloud-node-manager")
+        }
         Some(ccm) => format!("the out-of-tree Azure provider ({ccm})"),
         None => "its in-tree Azure provider".into(),
     };

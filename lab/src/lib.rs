@@ -66,6 +66,8 @@ pub struct Options {
     /// An out-of-tree cloud-controller-manager, to run in place of the in-tree provider: a file, an
     /// image, or a release such as `v1.34.3`.
     pub ccm: Option<PathBuf>,
+    /// The provider's cloud-node-manager, to initialise each Node in place of the lab.
+    pub cnm: Option<PathBuf>,
     /// What turns a template into machines.
     pub controllers: Controllers,
     /// A build of CAPZ, as a file or an image, to run in place of that one of the real `controllers`.

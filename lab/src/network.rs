@@ -1,11 +1,14 @@
 //! The simulated network. A packet arrives only if the state of ARM and Kubernetes lets it.
 
+mod kube_proxy;
+mod outbound;
+
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Weak};
 
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::runtime::reflector::Store;
+use kube::runtime::reflector::{ObjectRef, Store};
 use kubetrial_arm_emulator::Emulator;
 use kubetrial_model::json::JsonExt;
 use kubetrial_model::path::{self, Packet, Protocol, Source};
@@ -22,8 +25,8 @@ const RUNNER: (Ipv4Addr, Ipv6Addr) = (
     Ipv4Addr::new(198, 51, 100, 10),
     Ipv6Addr::new(0x2001, 0xdb8, 0xffff, 0, 0, 0, 0, 0x10),
 );
-/// The addresses from which pods appear there.
-const OUTBOUND: (Ipv4Addr, Ipv6Addr) = (
+/// The addresses from which pods appear there, if their machine has no way out of its own.
+const DEFAULT_OUTBOUND: (Ipv4Addr, Ipv6Addr) = (
     Ipv4Addr::new(198, 51, 100, 20),
     Ipv6Addr::new(0x2001, 0xdb8, 0xffff, 0, 0, 0, 0, 0x20),
 );
@@ -44,10 +47,22 @@ pub struct Site {
 #[derive(Clone, Copy)]
 pub enum Sender<'a> {
     Runner,
-    /// A pod of this site, with the address of its node.
-    Pod(&'a Site, IpAddr),
+    Pod(Origin<'a>),
 }
 
+/// A pod that sends, with its own address and its node's in the packet's family.
+#[derive(Clone, Copy)]
+pub struct Origin<'a> {
+    pub site: &'a Site,
+    pub pod: IpAddr,
+    pub node: IpAddr,
+    pub uses_kube_proxy: bool,
+}
+
+/// The server that a packet reaches, and the port on which it arrives.
+type Receiver = (Server, u16);
+
+#[derive(Debug, PartialEq)]
 pub enum Failure {
     TimedOut,
     Refused,
@@ -73,17 +88,24 @@ impl Network {
         sites.push(Arc::downgrade(site));
     }
 
-    /// The address that `host` is, or that a public IP of that DNS name has.
-    pub fn resolve(&self, host: &str) -> Option<IpAddr> {
-        host.trim_matches(['[', ']']).parse().ok().or_else(|| {
-            let groups = self
-                .sites()
-                .into_iter()
-                .flat_map(|site| site.groups.lock().clone());
-            let mut resources = groups.flat_map(|group| self.emulator.resources(&group));
-            let named = resources.find(|ip| ip.is("/properties/dnsSettings/fqdn", host))?;
-            named.text("/properties/ipAddress")?.parse().ok()
-        })
+    /// The address that `host` is, or those of the public IPs with that DNS name, IPv4 first.
+    pub fn resolve(&self, host: &str) -> Vec<IpAddr> {
+        if let Ok(address) = host.trim_matches(['[', ']']).parse() {
+            return vec![address];
+        }
+        // A client may build the name in Azure's domain. The emulator reports it in one that cannot exist.
+        let host = &(host.to_lowercase()).replace(".cloudapp.azure.com", ".cloudapp.invalid");
+        let sites = self.sites();
+        let resources = sites.iter().flat_map(|site| self.resources(site, &[]));
+        let named = resources.filter(|ip| ip.is("/properties/dnsSettings/fqdn", host));
+        let addresses = named.filter_map(|ip| ip.text("/properties/ipAddress")?.parse().ok());
+        Vec::from_iter(addresses.collect::<BTreeSet<IpAddr>>())
+    }
+
+    /// The address under which the Internet sees a pod.
+    pub fn outbound_address(&self, origin: &Origin) -> IpAddr {
+        let found = outbound::address_of(origin.node, &self.resources(origin.site, &[]));
+        found.unwrap_or(like(DEFAULT_OUTBOUND, origin.node))
     }
 
     /// Sends an HTTP GET of `target`, a path and query.
@@ -93,32 +115,45 @@ impl Network {
         destination: SocketAddr,
         target: &str,
     ) -> anyhow::Result<Result<Answer, Failure>> {
-        Ok(
-            match self.deliver(sender, destination, Protocol::Tcp).await? {
-                Some((server, port)) => server.http(port, target).ok_or(Failure::Refused),
-                None => Err(Failure::TimedOut),
-            },
-        )
+        let receiver = self.deliver(sender, destination, Protocol::Tcp).await?;
+        Ok(receiver.and_then(|(server, port)| server.http(port, target).ok_or(Failure::Refused)))
     }
 
-    /// The server that a packet reaches, and the port on which it arrives.
     pub async fn deliver(
         &self,
         sender: Sender<'_>,
         destination: SocketAddr,
         protocol: Protocol,
-    ) -> anyhow::Result<Option<(Server, u16)>> {
+    ) -> anyhow::Result<Result<Receiver, Failure>> {
+        if let Sender::Pod(origin) = sender
+            && origin.uses_kube_proxy
+        {
+            let services = origin.site.services().await?;
+            if let Some(target) = kube_proxy::Target::among(&services, destination, protocol) {
+                return origin.site.answer_on_the_node(&target, origin.pod).await;
+            }
+        }
+        let receiver = self.through_load_balancer(sender, destination, protocol);
+        Ok(receiver.await?.ok_or(Failure::TimedOut))
+    }
+
+    async fn through_load_balancer(
+        &self,
+        sender: Sender<'_>,
+        destination: SocketAddr,
+        protocol: Protocol,
+    ) -> anyhow::Result<Option<Receiver>> {
         let address = destination.ip();
         let packet = |source| Packet {
             source,
             destination,
             protocol,
         };
-        let (own, outside) = match sender {
-            Sender::Runner => (None, internet(RUNNER, address)),
-            Sender::Pod(site, node) => (Some((site, node)), internet(OUTBOUND, address)),
-        };
-        if let Some((site, node)) = own {
+        let outside = Source::Internet(match &sender {
+            Sender::Runner => like(RUNNER, address),
+            Sender::Pod(origin) => self.outbound_address(origin),
+        });
+        if let Sender::Pod(Origin { site, node, .. }) = sender {
             let services = site.services().await?;
             let arm = self.arm_state(site, &services);
             if let Some(frontend) = arm.frontend_at(address) {
@@ -153,6 +188,11 @@ impl Network {
     }
 
     fn arm_state(&self, site: &Site, services: &[Value]) -> ArmState {
+        ArmState::new(self.resources(site, services))
+    }
+
+    /// All that is in the site's resource groups, and in those that `services` name.
+    fn resources(&self, site: &Site, services: &[Value]) -> Vec<Value> {
         const PUBLIC_IP_GROUP: &str =
             "/metadata/annotations/service.beta.kubernetes.io~1azure-load-balancer-resource-group";
         let mut groups = site.groups.lock().clone();
@@ -163,20 +203,34 @@ impl Network {
         let resources = groups
             .iter()
             .flat_map(|group| self.emulator.resources(group));
-        ArmState::new(resources.collect())
+        resources.collect()
     }
 }
 
 impl Site {
+    async fn answer_on_the_node(
+        &self,
+        target: &kube_proxy::Target<'_>,
+        source: IpAddr,
+    ) -> anyhow::Result<Result<Receiver, Failure>> {
+        let slices = self.slices().await?;
+        let endpoint = match target.endpoint(source, &slices) {
+            Ok(endpoint) => endpoint,
+            Err(failure) => return Ok(Err(failure)),
+        };
+        let name = ObjectRef::new(endpoint.pod).within(endpoint.namespace);
+        let pod = self.pods.get(&name).map(serde_json::to_value).transpose()?;
+        let receiver = pod.map(|pod| (Server::of(&pod), endpoint.port));
+        Ok(receiver.ok_or(Failure::TimedOut))
+    }
+
     async fn receive(
         &self,
         arm: &ArmState,
         mut objects: Vec<Value>,
         packet: &Packet,
-    ) -> anyhow::Result<Option<(Server, u16)>> {
-        let version = self.discovery_version;
-        let slices = format!("/apis/discovery.k8s.io/{version}/endpointslices");
-        objects.extend(self.list(&slices, "EndpointSlice").await?);
+    ) -> anyhow::Result<Option<Receiver>> {
+        objects.extend(self.slices().await?);
         for pod in self.pods.state() {
             objects.push(serde_json::to_value(pod)?);
         }
@@ -188,6 +242,12 @@ impl Site {
             let pod = kube.pod(&to.namespace, &to.pod)?;
             Some((Server::of(pod), to.port))
         }))
+    }
+
+    async fn slices(&self) -> anyhow::Result<Vec<Value>> {
+        let version = self.discovery_version;
+        let path = format!("/apis/discovery.k8s.io/{version}/endpointslices");
+        self.list(&path, "EndpointSlice").await
     }
 
     async fn services(&self) -> anyhow::Result<Vec<Value>> {
@@ -212,6 +272,7 @@ impl Site {
     }
 }
 
-fn internet((v4, v6): (Ipv4Addr, Ipv6Addr), peer: IpAddr) -> Source {
-    Source::Internet(if peer.is_ipv4() { v4.into() } else { v6.into() })
+/// The one of two addresses that has the family of `peer`.
+fn like((v4, v6): (Ipv4Addr, Ipv6Addr), peer: IpAddr) -> IpAddr {
+    if peer.is_ipv4() { v4.into() } else { v6.into() }
 }

@@ -73,7 +73,7 @@ async fn connect(request: Request, tunnels: &Tunnels) -> anyhow::Result<Response
 
 async fn forward(uri: &http::Uri, network: &Network) -> anyhow::Result<Response> {
     let host = uri.host().filter(|_| uri.scheme_str() == Some("http"));
-    let address = host.and_then(|host| network.resolve(host));
+    let address = host.and_then(|host| network.resolve(host).first().copied());
     let Some(address) = address.filter(is_public) else {
         anyhow::bail!("the lab's proxy reaches only the lab's public addresses");
     };

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::json::JsonExt;
+use crate::path::Protocol;
 
 /// The server in a pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,6 +79,14 @@ impl Server {
             status,
             body: body.to_owned(),
         })
+    }
+
+    /// Whether it has `port` open.
+    pub fn listens(&self, protocol: Protocol, port: u16) -> bool {
+        match protocol {
+            Protocol::Tcp => self.http(port, "/").is_some(),
+            Protocol::Udp => self.udp(port, "hostname").is_some(),
+        }
     }
 
     /// Its answer to a datagram, if any.

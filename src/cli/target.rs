@@ -78,6 +78,10 @@ pub(super) struct TargetArgs {
     #[arg(long, value_name = "FILE|IMAGE|vX.Y.Z")]
     pub ccm: Vec<PathBuf>,
 
+    /// Lab only: the provider's cloud-node-manager, to initialise Nodes in place of the lab
+    #[arg(long, value_name = "FILE", requires = "ccm")]
+    pub cnm: Option<PathBuf>,
+
     /// Lab only: what stands for Cluster API and CAPZ [default: standin, or real with --capz]
     #[arg(long, value_name = "standin|real|DIR")]
     pub controllers: Option<PathBuf>,
@@ -218,6 +222,7 @@ impl TargetArgs {
     fn lab_flags(&self) -> Vec<String> {
         let files = [
             ("--ccm", self.ccm.first()),
+            ("--cnm", self.cnm.as_ref()),
             ("--controllers", self.controllers.as_ref()),
             ("--capz", self.capz.as_ref()),
             ("--cloud-config", self.cloud_config.as_ref()),
@@ -257,6 +262,7 @@ impl TargetArgs {
         let options = Options {
             kubernetes_version: version,
             ccm: self.ccm.first().cloned(),
+            cnm: self.cnm.clone(),
             controllers: self.controllers()?,
             capz: self.capz.clone(),
             feature_gates: feature_gates(settings.variables()),

@@ -19,6 +19,9 @@ use crate::kubernetes::Kind;
 use crate::settings::Wait;
 use crate::{Error, Result, ensure};
 
+/// In the lab, this annotation sends a pod's request through the load balancer. Azure ignores it.
+const BYPASS_KUBE_PROXY: &str = "kubetrial.io/bypass-kube-proxy";
+
 const REQUEST_SECONDS: u64 = 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -247,7 +250,7 @@ fn job(name: &str, image: &str, packet: &Packet, has_worker: bool) -> Value {
         |role| json!({"key": format!("node-role.kubernetes.io/{role}"), "operator": "Exists"});
     json!({
         "apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name},
-        "spec": {"backoffLimit": 0, "template": {"spec": {
+        "spec": {"backoffLimit": 0, "template": {"metadata": {"annotations": {BYPASS_KUBE_PROXY: "true"}}, "spec": {
             "restartPolicy": "Never",
             "nodeSelector": {"kubernetes.io/os": "linux"},
             "tolerations": Vec::from_iter(roles.iter().map(tolerate)),

@@ -21,6 +21,8 @@ pub struct Ccm {
     pub version: Option<Version>,
     /// Old builds listen on every interface unless they get `--port=0`, which new ones reject.
     pub has_insecure_port: bool,
+    /// Whether it has the controller that allocates Nodes' pod ranges.
+    pub has_range_allocator: bool,
     /// The image that it was taken from.
     origin: Option<String>,
 }
@@ -63,6 +65,7 @@ impl Ccm {
             path,
             version: version_in(&version),
             has_insecure_port: help.contains(" --port int"),
+            has_range_allocator: help.contains("node-ipam"),
             origin: None,
         })
     }

@@ -2,6 +2,7 @@
 
 mod archive;
 mod ccm;
+pub mod cnm;
 mod components;
 mod conda;
 mod controllers;
@@ -20,6 +21,7 @@ use anyhow::Context as _;
 use kubetrial_model::version::{self, Version};
 
 pub use self::ccm::Ccm;
+use self::cnm::Cnm;
 use self::conda::Conda;
 pub use self::controllers::ControllerFiles;
 use self::images::Images;
@@ -43,6 +45,7 @@ pub struct Binaries {
     /// The folder of Kubernetes's programs.
     pub kubernetes: PathBuf,
     pub ccm: Option<Ccm>,
+    pub cnm: Option<Cnm>,
     /// None under the stand-in.
     pub controllers: Option<ControllerFiles>,
 }
@@ -51,6 +54,10 @@ impl Binaries {
     pub async fn obtain(options: &Options, launcher: &Launcher) -> Result<Self, Error> {
         let ccm = match &options.ccm {
             Some(given) => Some(Ccm::obtain(given, launcher).await?),
+            None => None,
+        };
+        let cnm = match &options.cnm {
+            Some(given) => Some(Cnm::inspect(given, launcher).await?),
             None => None,
         };
         let provider = (ccm.as_ref()).map_or(Provider::InTree, |ccm| {
@@ -77,6 +84,7 @@ impl Binaries {
         };
         Ok(Self {
             ccm,
+            cnm,
             controllers,
             ..kubernetes
         })
@@ -96,6 +104,7 @@ impl Binaries {
             etcd_release: self.etcd_release.clone(),
             kubernetes: self.kubernetes.clone(),
             ccm: None,
+            cnm: None,
             controllers: None,
         })
     }
@@ -125,6 +134,7 @@ impl Binaries {
             etcd_release: pins.etcd.version.clone(),
             kubernetes,
             ccm: None,
+            cnm: None,
             controllers: None,
         })
     }
@@ -160,6 +170,7 @@ impl Binaries {
             etcd_release,
             kubernetes: folder,
             ccm: None,
+            cnm: None,
             controllers: None,
         })
     }

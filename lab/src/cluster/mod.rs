@@ -3,6 +3,8 @@
 mod etcd;
 mod kubeadm_config;
 mod node;
+mod node_managers;
+mod pod_ranges;
 mod replicas;
 mod static_pods;
 
@@ -24,10 +26,13 @@ use kubetrial_model::version::{self, Version};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::{OnceCell, Semaphore, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::node::Member;
+use self::node_managers::NodeManagers;
+use self::pod_ranges::PodRanges;
+pub use self::pod_ranges::ranges_of;
 use self::static_pods::StaticPods;
 use crate::context::Context;
 use crate::control_plane::controllers::{Component, Setup};
@@ -54,6 +59,9 @@ pub struct Cluster {
     site: Arc<Site>,
     kubelet: Arc<Kubelet>,
     static_pods: StaticPods,
+    pod_ranges: Option<PodRanges>,
+    /// Without them, the lab initialises Nodes.
+    node_managers: Option<NodeManagers>,
     tasks: Tasks,
     power: Weak<DropGuard>,
     turns: Semaphore,
@@ -97,7 +105,8 @@ impl Cluster {
         let server = ApiServer::start(runtime, server, &tasks).await?;
         lab.notices.extend(server.notices.clone());
         kubeadm_config::upload(&server.client, &config.document).await?;
-        let (controllers, settings) = configure_controllers(lab, config, &server, folder.path())?;
+        let (controllers, node_manager, settings) =
+            configure_controllers(lab, config, &server, folder.path())?;
 
         let (pods, pod_events) = mirror(&server.client);
         let (nodes, node_events) = mirror::<Node>(&server.client);
@@ -118,7 +127,11 @@ impl Cluster {
             config.pod_subnets()?,
             tasks.clone(),
         );
-        let watches = (kubelet.clone().follow(pod_events), node_events.count());
+        server.exec.lead_to(&kubelet);
+        let watches = (
+            kubelet.clone().follow(pod_events),
+            kubelet.clone().keep_ipv6_addresses(node_events),
+        );
         tasks.spawn("the kubelet", async move {
             tokio::join!(watches.0, watches.1);
             anyhow::bail!("its watches ended")
@@ -127,6 +140,9 @@ impl Cluster {
             address: server.address,
             static_pods: StaticPods::start(runtime, server, controllers, folder.path(), &tasks)
                 .await?,
+            pod_ranges: PodRanges::of(config)?,
+            node_managers: node_manager
+                .map(|component| NodeManagers::new(component, runtime, folder.path(), &tasks)),
             power: Arc::downgrade(&power),
             release,
             notices: lab.notices.clone(),
@@ -162,9 +178,27 @@ impl Cluster {
                 .extend(other_release(&format!("v{kubelet}"), &self.release));
             self.static_pods.add(member).await?;
         }
-        let node = kube_api::create(&self.nodes(), member.node(&self.release, &kubelet)).await?;
+        let mut node = member.node(&self.release, &kubelet);
+        let managers = self.node_managers.as_ref().filter(|_| member.has_vm);
+        if managers.is_some() {
+            node::leave_to_provider(&mut node);
+        } else {
+            member.initialize(&mut node);
+        }
+        if let Some(ranges) = &self.pod_ranges {
+            let others = self.site.nodes.state();
+            let taken: Vec<_> = others.iter().flat_map(|node| ranges_of(node)).collect();
+            let own = ranges.allocate(&taken)?;
+            node["spec"]["podCIDR"] = json!(own.first());
+            node["spec"]["podCIDRs"] = json!(own);
+        }
+        let node = kube_api::create(&self.nodes(), node).await?;
         if member.registration.control_plane {
             self.static_pods.tie_to(&member.host, &node).await;
+        }
+        if let Some(managers) = managers {
+            let server = &self.static_pods.server;
+            managers.start(server, &member.host, &node).await?;
         }
         self.create_lease(&node).await
     }
@@ -179,16 +213,30 @@ impl Cluster {
         kube_api::create(&self.leases(), lease).await.map(drop)
     }
 
-    /// Sends heartbeats until the machine is switched off, then shuts its Node down.
+    /// Sends heartbeats while the machine runs, and shuts its Node down when it is gone.
     pub async fn keep_alive(&self, member: &Member) {
-        let host = &member.host;
-        let heartbeats = async {
+        let (host, mut running) = (&member.host, member.running.clone());
+        let life = async {
             loop {
-                tokio::time::sleep(HEARTBEAT).await;
+                tokio::select! {
+                    () = tokio::time::sleep(HEARTBEAT) => {}
+                    true = becomes(&mut running, false) => {}
+                }
+                if *running.borrow() {
+                    self.heartbeat(&host.name).await;
+                    continue;
+                }
+                self.set_ready(&host.name, false).await;
+                self.kubelet.stop(host).await;
+                if !becomes(&mut running, true).await {
+                    return;
+                }
+                self.kubelet.add(host.clone());
+                self.set_ready(&host.name, true).await;
                 self.heartbeat(&host.name).await;
             }
         };
-        host.off.run_until_cancelled(heartbeats).await;
+        host.off.run_until_cancelled(life).await;
         self.shut_down(member).await;
     }
 
@@ -266,6 +314,11 @@ impl Cluster {
     }
 }
 
+/// Waits until a machine runs, or until it does not. False if that will never be.
+async fn becomes(running: &mut watch::Receiver<bool>, wanted: bool) -> bool {
+    running.wait_for(|runs| *runs == wanted).await.is_ok()
+}
+
 /// A notice, unless `wanted` is the lab's release.
 fn other_release(wanted: &str, release: &Version) -> Option<String> {
     (version::parse(wanted).as_ref() != Some(release)).then(|| {
@@ -273,31 +326,35 @@ fn other_release(wanted: &str, release: &Version) -> Option<String> {
     })
 }
 
-/// Writes their files. Also returns the settings that the provider gets.
+/// Writes their files. Returns the control plane's controllers, cloud-node-manager if there is one,
+/// and the settings that the provider gets.
 fn configure_controllers(
     lab: &Context,
     config: &ClusterConfiguration,
     server: &ApiServer,
     folder: &Path,
-) -> anyhow::Result<(Vec<Component>, cloud_config::Settings)> {
-    let (kubeconfig, azure_json) = (folder.join("admin.conf"), folder.join("azure.json"));
+) -> anyhow::Result<(Vec<Component>, Option<Component>, cloud_config::Settings)> {
+    let kubeconfig = folder.join("admin.conf");
     server.write_kubeconfig(&kubeconfig, None)?;
     let access = &lab.provider;
-    let (settings, notices) = cloud_config::compose(
-        config.azure_json.clone(),
-        &access.principal,
-        &access.overlay,
-    );
-    lab.notices.extend(notices);
-    scratch::write(&azure_json, Value::from(settings.clone()).to_string())?;
-
+    let write_settings = |name, principal| {
+        let (settings, notices) =
+            cloud_config::compose(config.azure_json.clone(), principal, &access.overlay);
+        lab.notices.extend(notices);
+        let path = folder.join(name);
+        scratch::write(&path, Value::from(settings.clone()).to_string())?;
+        anyhow::Ok((path, settings))
+    };
+    let (azure_json, settings) = write_settings("azure.json", &access.principal)?;
+    let (node_azure_json, _) = write_settings("node-azure.json", &access.node_principal)?;
     let setup = Setup {
         lab,
         cluster: config,
         kubeconfig: &kubeconfig,
         azure_json: &azure_json,
+        node_azure_json: &node_azure_json,
     };
-    Ok((setup.components(), settings))
+    Ok((setup.components()?, setup.node_manager(), settings))
 }
 
 /// A copy of all objects of a kind, kept current for as long as its events are read.

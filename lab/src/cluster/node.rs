@@ -1,4 +1,4 @@
-//! A machine's Node, as kubeadm, the kubelet and cloud-node-manager together would leave it.
+//! A machine's Node, as kubeadm and the kubelet register it.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -9,6 +9,7 @@ use kubetrial_arm_emulator::Machine;
 use kubetrial_model::ArmId;
 use kubetrial_model::version::Version;
 use serde_json::{Value, json};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::kube_api::now;
@@ -23,6 +24,10 @@ pub struct Member {
     pub machine: Machine,
     pub registration: Registration,
     pub host: Arc<Host>,
+    /// False while the machine is stopped or deallocated.
+    pub running: watch::Receiver<bool>,
+    /// False only for the Node of the fault `node-without-vm`.
+    pub has_vm: bool,
 }
 
 impl Member {
@@ -30,19 +35,17 @@ impl Member {
         machine: Machine,
         registration: Registration,
         console: String,
+        running: watch::Receiver<bool>,
         off: CancellationToken,
     ) -> Self {
-        let host = Arc::new(Host {
-            name: machine.computer_name.to_lowercase(),
-            addresses: machine.addresses.clone(),
-            console,
-            booted: jiff::Timestamp::now(),
-            off,
-        });
+        let name = machine.computer_name.to_lowercase();
+        let host = Arc::new(Host::boot(name, machine.addresses.clone(), console, off));
         Self {
             machine,
             registration,
             host,
+            running,
+            has_vm: true,
         }
     }
 
@@ -72,7 +75,11 @@ impl Member {
         }
         let mut registration = self.registration.clone();
         registration.kubelet.insert("max-pods".into(), "0".into());
-        Self::new(machine, registration, String::new(), off)
+        let (_, always_running) = watch::channel(true);
+        Self {
+            has_vm: false,
+            ..Self::new(machine, registration, String::new(), always_running, off)
+        }
     }
 
     /// Its roles are spelt as the control plane's `release` spells them.
@@ -87,7 +94,7 @@ impl Member {
         };
         json!({
             "metadata": {"name": host.name, "labels": self.labels(release)},
-            "spec": {"providerID": self.provider_id(), "taints": self.taints(release)},
+            "spec": {"taints": self.taints(release)},
             "status": {
                 "addresses": internal.chain([hostname]).collect::<Vec<_>>(),
                 "capacity": self.capacity(),
@@ -108,6 +115,25 @@ impl Member {
                 },
             },
         })
+    }
+
+    /// Fills in what cloud-node-manager, or a kubelet with the in-tree provider, would.
+    pub fn initialize(&self, node: &mut Value) {
+        let Machine { location, size, .. } = &self.machine;
+        // Outside a zone, the label holds the fault domain.
+        let zone =
+            (self.machine.zone.as_ref()).map_or("0".into(), |zone| format!("{location}-{zone}"));
+        for (label, value) in [
+            ("node.kubernetes.io/instance-type", size),
+            ("topology.kubernetes.io/region", location),
+            ("topology.kubernetes.io/zone", &zone),
+            ("beta.kubernetes.io/instance-type", size),
+            ("failure-domain.beta.kubernetes.io/region", location),
+            ("failure-domain.beta.kubernetes.io/zone", &zone),
+        ] {
+            node["metadata"]["labels"][label] = value.as_str().into();
+        }
+        node["spec"]["providerID"] = self.provider_id().into();
     }
 
     fn os(&self) -> &'static str {
@@ -138,22 +164,12 @@ impl Member {
     }
 
     fn labels(&self, release: &Version) -> BTreeMap<String, String> {
-        let Machine { location, size, .. } = &self.machine;
-        // Outside a zone, the label holds the fault domain.
-        let zone =
-            (self.machine.zone.as_ref()).map_or("0".into(), |zone| format!("{location}-{zone}"));
         let mut labels = vec![
             ("kubernetes.io/hostname", self.host.name.as_str()),
             ("kubernetes.io/os", self.os()),
             ("kubernetes.io/arch", "amd64"),
-            ("node.kubernetes.io/instance-type", size),
-            ("topology.kubernetes.io/region", location),
-            ("topology.kubernetes.io/zone", &zone),
             ("beta.kubernetes.io/os", self.os()),
             ("beta.kubernetes.io/arch", "amd64"),
-            ("beta.kubernetes.io/instance-type", size),
-            ("failure-domain.beta.kubernetes.io/region", location),
-            ("failure-domain.beta.kubernetes.io/zone", &zone),
         ];
         if self.machine.windows {
             labels.push(("node.kubernetes.io/windows-build", "10.0.17763"));
@@ -204,6 +220,13 @@ impl Member {
             "ephemeral-storage": "30Gi",
             "pods": self.listed("max-pods").next().unwrap_or("110"),
         })
+    }
+}
+
+/// Taints a Node as a kubelet with `--cloud-provider=external` does.
+pub fn leave_to_provider(node: &mut Value) {
+    if let Value::Array(taints) = &mut node["spec"]["taints"] {
+        taints.push(json!({"key": UNINITIALIZED, "value": "true", "effect": "NoSchedule"}));
     }
 }
 

@@ -15,13 +15,16 @@ use crate::control_plane::ApiServer;
 use crate::control_plane::controllers::Component;
 use crate::kubelet::{Excerpt, Host, MirrorPod, Mirrored, Witness};
 use crate::process::Exit;
+use crate::tasks::Tasks;
 
 pub const NAMESPACE: &str = "kube-system";
 
 pub struct Replicas {
     component: Component,
-    stopped: CancellationToken,
+    tasks: Tasks,
     added: Notify,
+    /// Tells the supervisor to start the process again. Absent where there is none.
+    restart: Option<Notify>,
     state: Mutex<State>,
 }
 
@@ -45,17 +48,33 @@ pub fn pod_name(component: &str, host: &Host) -> String {
 }
 
 impl Replicas {
-    pub fn new(component: Component, log: PathBuf, stopped: CancellationToken) -> Arc<Self> {
+    /// For a process that a [`Supervisor`](crate::kubelet::Supervisor) restarts.
+    pub fn supervised(component: Component, log: PathBuf, tasks: &Tasks) -> Arc<Self> {
+        Self::new(component, log, Some(Notify::new()), tasks)
+    }
+
+    /// For a process that goes on running when its pod is deleted.
+    pub fn shown(component: Component, log: PathBuf, tasks: &Tasks) -> Arc<Self> {
+        Self::new(component, log, None, tasks)
+    }
+
+    fn new(
+        component: Component,
+        log: PathBuf,
+        restart: Option<Notify>,
+        tasks: &Tasks,
+    ) -> Arc<Self> {
         let replicas = Vec::new();
         Arc::new(Self {
             component,
-            stopped,
+            tasks: tasks.clone(),
             added: Notify::new(),
+            restart,
             state: Mutex::new(State { log, replicas }),
         })
     }
 
-    pub async fn add(&self, server: &ApiServer, host: &Arc<Host>) -> anyhow::Result<()> {
+    pub async fn add(self: &Arc<Self>, server: &ApiServer, host: &Arc<Host>) -> anyhow::Result<()> {
         let Component {
             name,
             image,
@@ -87,15 +106,38 @@ impl Replicas {
             excerpt,
             running: None,
         };
-        replica.start(&self.stopped).await;
+        replica.start(&self.tasks.stop).await;
         state.replicas.push(replica);
         self.added.notify_one();
+        let (replicas, host) = (self.clone(), host.clone());
+        self.tasks.spawn("the kubelet", async move {
+            let replacing = async { while replicas.replace_once_deleted(&host).await.is_some() {} };
+            host.off.run_until_cancelled(replacing).await;
+            Ok(())
+        });
         Ok(())
+    }
+
+    /// `None` if the pod on `host` is gone for good.
+    async fn replace_once_deleted(&self, host: &Arc<Host>) -> Option<()> {
+        let state = self.state.lock().await;
+        let deleted = state.replicas[state.index_of(host)?].pod.deleted();
+        drop(state);
+        deleted.await;
+        let mut state = self.state.lock().await;
+        let index = state.index_of(host)?;
+        let replica = &mut state.replicas[index];
+        replica.pod.replace().await.then_some(())?;
+        match &self.restart {
+            Some(restart) if index == 0 => restart.notify_one(),
+            _ => replica.start(&self.tasks.stop).await,
+        }
+        Some(())
     }
 
     /// Makes the pod on `host` go when its Node goes.
     pub async fn tie_to(&self, host: &Arc<Host>, node: &Node) {
-        let state = self.state.lock().await;
+        let mut state = self.state.lock().await;
         if let Some(index) = state.index_of(host) {
             state.replicas[index].pod.tie_to(node).await;
         }
@@ -124,7 +166,7 @@ impl Witness for Arc<Replicas> {
         state.log = log.to_owned();
         if let Some(oldest) = state.replicas.first_mut() {
             oldest.excerpt = whole(log);
-            oldest.start(&self.stopped).await;
+            oldest.start(&self.tasks.stop).await;
         }
     }
 
@@ -132,6 +174,13 @@ impl Witness for Arc<Replicas> {
         if let Some(oldest) = self.state.lock().await.replicas.first_mut() {
             oldest.running = None;
             oldest.pod.dies(exit, backs_off).await;
+        }
+    }
+
+    async fn is_replaced(&mut self) {
+        match &self.restart {
+            Some(restart) => restart.notified().await,
+            None => std::future::pending().await,
         }
     }
 }

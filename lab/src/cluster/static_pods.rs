@@ -20,7 +20,7 @@ const ETCD: &str = "etcd";
 const API_SERVER: &str = "kube-apiserver";
 
 pub struct StaticPods {
-    server: ApiServer,
+    pub server: ApiServer,
     processes: Vec<Arc<Replicas>>,
     etcd: Arc<Etcd>,
 }
@@ -49,8 +49,8 @@ impl StaticPods {
             program: server.program.clone(),
         };
         processes.extend([
-            Replicas::new(etcd, control_plane::etcd::log(runtime), tasks.stop.clone()),
-            Replicas::new(api_server, server.log.clone(), tasks.stop.clone()),
+            Replicas::shown(etcd, control_plane::etcd::log(runtime), tasks),
+            Replicas::shown(api_server, server.log.clone(), tasks),
         ]);
         Ok(Self {
             server,
@@ -97,7 +97,7 @@ async fn supervise(
     let (name, program) = (component.name, component.program.clone());
     let log = Supervisor::first_log(folder, name);
     let process = runtime.launcher.start(&program, &log).await?;
-    let replicas = Replicas::new(component, log, tasks.stop.clone());
+    let replicas = Replicas::supervised(component, log, tasks);
     let supervisor = Supervisor {
         pod: replicas.clone(),
         launcher: runtime.launcher.clone(),

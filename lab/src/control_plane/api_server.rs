@@ -18,7 +18,7 @@ use url::Url;
 use super::api_server_flags::flags;
 use super::flags::ExtraArgs;
 use super::{Runtime, START_TIMEOUT};
-use crate::kubelet::{self, Logs, Ports};
+use crate::kubelet::{self, Exec, Logs, Ports};
 use crate::pki::{self, Authority, Identity};
 use crate::process::{self, Program};
 use crate::tasks::Tasks;
@@ -49,6 +49,7 @@ pub struct ApiServer {
     pub logs: Logs,
     /// The ports that it can forward to.
     pub ports: Ports,
+    pub exec: Exec,
     /// The template's flags that it did not get.
     pub notices: Vec<String>,
     ca: String,
@@ -72,13 +73,14 @@ impl ApiServer {
         // Processes run in the lab's folder. A socket's path must be short, so theirs are relative.
         let relative = config.folder.strip_prefix(&runtime.launcher.folder)?;
         write_files(&config, relative)?;
-        let (logs, ports) = (Logs::default(), Ports::default());
+        let (logs, ports, exec) = (Logs::default(), Ports::default(), Exec::default());
         let egress = bind_in(config.folder, EGRESS_SOCKET)?;
         let kubelets = kubelet::serve(
             egress,
             runtime.kubelet_tls.clone(),
             logs.clone(),
             ports.clone(),
+            exec.clone(),
         );
         tasks.spawn("the kubelets' server", kubelets);
 
@@ -120,6 +122,7 @@ impl ApiServer {
             log,
             logs,
             ports,
+            exec,
             notices,
             ca,
             administrator,

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::flags::Flags;
-use crate::binaries::Ccm;
+use crate::binaries::{Ccm, cnm};
 use crate::context::Context;
 use crate::machines::ClusterConfiguration;
 use crate::process::Program;
@@ -21,6 +21,8 @@ pub struct Setup<'a> {
     pub cluster: &'a ClusterConfiguration,
     pub kubeconfig: &'a Path,
     pub azure_json: &'a Path,
+    /// The same settings, with the credentials of cloud-node-manager.
+    pub node_azure_json: &'a Path,
 }
 
 /// Below this, the provider does not say what it does to Azure.
@@ -30,28 +32,27 @@ const CONTROLLERS: &str = "daemonset,deployment,disruption,endpoint,endpointslic
     garbagecollector,job,namespace,nodelifecycle,podgc,replicaset,serviceaccount,statefulset";
 
 impl Setup<'_> {
-    pub fn components(&self) -> Vec<Component> {
-        let (manager, flags) = self.controller_manager();
-        let ccm = self.lab.runtime.binaries.ccm.as_ref();
-        let ccm = ccm.map(|ccm| self.cloud_controller_manager(ccm, &flags));
-        ccm.into_iter().chain([manager, self.scheduler()]).collect()
+    pub fn components(&self) -> anyhow::Result<Vec<Component>> {
+        let (manager, flags) = self.controller_manager()?;
+        let mut components = Vec::new();
+        if let Some(ccm) = &self.lab.runtime.binaries.ccm {
+            components.push(self.cloud_controller_manager(ccm, &flags)?);
+        }
+        components.extend([manager, self.scheduler()]);
+        Ok(components)
     }
 
-    fn controller_manager(&self) -> (Component, Flags) {
+    fn controller_manager(&self) -> anyhow::Result<(Component, Flags)> {
         const NAME: &str = "kube-controller-manager";
         let binaries = &self.lab.runtime.binaries;
         let mut flags = self.flags(NAME, binaries.release.minor <= 23);
-        flags
-            .set("cluster-name", &self.cluster.name)
-            .set("configure-cloud-routes", false)
-            // Only routes need a Node's range, and its allocator holds up the other controllers for 10 s.
-            .set("allocate-node-cidrs", false);
+        self.add_routes(flags.set("cluster-name", &self.cluster.name))?;
         if binaries.ccm.is_some() {
             flags
                 .set("cloud-provider", "external")
                 .set("controllers", CONTROLLERS);
         } else {
-            let controllers = format!("{CONTROLLERS},cloud-node-lifecycle,service");
+            let controllers = format!("{CONTROLLERS},cloud-node-lifecycle,route,service");
             self.add_provider(flags.set("controllers", controllers));
             if binaries.release.minor == 29 {
                 flags.add_gates("DisableCloudProviders=false");
@@ -62,29 +63,69 @@ impl Setup<'_> {
         if binaries.ccm.is_none() {
             component.program.env = self.provider_env();
         }
-        (component, flags)
+        Ok((component, flags))
     }
 
-    fn cloud_controller_manager(&self, ccm: &Ccm, manager: &Flags) -> Component {
+    fn cloud_controller_manager(&self, ccm: &Ccm, manager: &Flags) -> anyhow::Result<Component> {
         const NAME: &str = "cloud-controller-manager";
         let mut flags = self.flags(NAME, ccm.has_insecure_port);
         self.add_provider(&mut flags);
-        flags
-            .set("configure-cloud-routes", false)
-            // That controller's job is cloud-node-manager's, which the simulated nodes do.
-            .set("controllers", "*,-cloud-node");
+        self.add_routes(&mut flags)?;
+        // cloud-node-manager or the lab initialises Nodes, and the lab gives them their ranges.
+        let controllers = match ccm.has_range_allocator {
+            true => "*,-cloud-node,-node-ipam",
+            false => "*,-cloud-node",
+        };
         let asked = manager.get("v").and_then(|level| level.parse().ok());
         let name = manager.get("cluster-name").unwrap_or(&self.cluster.name);
         flags
+            .set("controllers", controllers)
             .set("v", PROVIDER_VERBOSITY.max(asked.unwrap_or_default()))
             .set("cluster-name", name);
         let mut program = Program::new(&ccm.path, flags.args());
         program.env = self.provider_env();
-        Component {
+        Ok(Component {
             name: NAME,
             image: format!("azure-{NAME}:{}", ccm.tag()),
             program,
+        })
+    }
+
+    /// cloud-node-manager, without the flag that names its Node.
+    pub fn node_manager(&self) -> Option<Component> {
+        const NAME: &str = "cloud-node-manager";
+        let cnm = self.lab.runtime.binaries.cnm.as_ref()?;
+        let mut args = vec![
+            format!("--kubeconfig={}", self.kubeconfig.display()),
+            format!("--cloud-config={}", self.node_azure_json.display()),
+            format!("--{}=false", cnm::METADATA_FLAG),
+            "--secure-port=0".into(),
+            // Each update would drop the Node's IPv6 address until the kubelet puts it back.
+            "--node-status-update-frequency=8760h".into(),
+            format!("--v={PROVIDER_VERBOSITY}"),
+        ];
+        // The provider's own e2e suite reads the region and the zone from these labels.
+        args.extend((cnm.has_beta_labels_flag).then(|| format!("--{}", cnm::BETA_LABELS_FLAG)));
+        let mut program = Program::new(&cnm.path, args);
+        program.env = self.provider_env();
+        Some(Component {
+            name: NAME,
+            image: format!("azure-{NAME}:dev"),
+            program,
+        })
+    }
+
+    fn add_routes(&self, flags: &mut Flags) -> anyhow::Result<()> {
+        let cluster = self.cluster;
+        flags
+            .set("allocate-node-cidrs", cluster.allocates_node_cidrs())
+            .set("configure-cloud-routes", cluster.has_cloud_routes());
+        if cluster.allocates_node_cidrs() {
+            let subnets = cluster.pod_subnets()?;
+            let subnets: Vec<String> = subnets.iter().map(ToString::to_string).collect();
+            flags.set("cluster-cidr", subnets.join(","));
         }
+        Ok(())
     }
 
     fn scheduler(&self) -> Component {

@@ -1,16 +1,12 @@
 //! The commands that a simulated container understands.
 
+use kubetrial_model::path::Protocol;
 use url::Url;
 
 #[derive(Debug, PartialEq)]
 pub enum Command {
     Curl(Curl),
-    /// `echo MESSAGE | nc -u HOST PORT`
-    Datagram {
-        message: String,
-        host: String,
-        port: u16,
-    },
+    Netcat(Netcat),
     /// `journalctl -u UNIT`
     Journal(String),
     /// `cat FILE` or `Get-Content FILE`
@@ -28,13 +24,25 @@ pub struct Curl {
     pub max_seconds: f64,
 }
 
+/// `nc -z HOST PORT`, or `echo MESSAGE | nc -u HOST PORT`.
+#[derive(Debug, PartialEq)]
+pub struct Netcat {
+    pub host: String,
+    pub port: u16,
+    pub protocol: Protocol,
+    pub verbose: bool,
+    /// Without one, it only tries the port.
+    pub message: Option<String>,
+}
+
 impl Command {
     pub fn parse(words: &[&str]) -> Option<Self> {
         let (program, args) = words.split_first()?;
         let program = program.rsplit(['/', '\\']).next()?.trim_end_matches(".exe");
         match (program, args) {
             ("curl", args) => Curl::parse(args).map(Self::Curl),
-            ("sh" | "bash", ["-c", script]) => Self::script(script),
+            ("nc", args) => Netcat::parse(args, None).map(Self::Netcat),
+            ("sh" | "bash", ["-c", script] | ["-x", "-c", script]) => Self::script(script),
             ("chroot", [_root, command @ ..]) => Self::parse(command),
             ("journalctl", args) => {
                 let mut from_flag = args.iter().skip_while(|word| **word != "-u");
@@ -61,18 +69,47 @@ impl Command {
         match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["echo", ref rest @ ..] => {
                 let (message, nc) = rest.split_at(rest.iter().position(|word| *word == "|")?);
-                let ["|", "nc", "-u", "-w", _, host, port] = nc else {
-                    return None;
-                };
-                Some(Self::Datagram {
-                    message: message.join(" "),
-                    host: (*host).into(),
-                    port: port.parse().ok()?,
-                })
+                let args = nc.strip_prefix(&["|", "nc"])?;
+                Netcat::parse(args, Some(message.join(" "))).map(Self::Netcat)
             }
             ref words if words.iter().any(|word| word.starts_with(['|', '&'])) => None,
             ref words => Self::parse(words),
         }
+    }
+}
+
+impl Netcat {
+    fn parse(args: &[&str], message: Option<String>) -> Option<Self> {
+        let (mut letters, mut operands) = (String::new(), Vec::new());
+        let mut args = args.iter().copied();
+        while let Some(arg) = args.next() {
+            let Some(flags) = arg.strip_prefix('-') else {
+                operands.push(arg);
+                continue;
+            };
+            // The timeout is `-w 4` or `-w4`, and may end a group of flags.
+            let (flags, seconds) = match flags.split_once('w') {
+                Some((flags, "")) => (flags, args.next()?),
+                other => other.unwrap_or((flags, "0")),
+            };
+            seconds.parse::<u32>().ok()?;
+            letters += flags;
+        }
+        let [host, port] = operands[..] else {
+            return None;
+        };
+        let (udp, only_tries) = (letters.contains('u'), letters.contains('z'));
+        let is_simulated = match message {
+            Some(_) => udp && !only_tries,
+            None => only_tries,
+        };
+        (is_simulated && letters.chars().all(|letter| "uvz".contains(letter))).then_some(Self {
+            host: host.into(),
+            port: port.parse().ok()?,
+            protocol: if udp { Protocol::Udp } else { Protocol::Tcp },
+            verbose: letters.contains('v'),
+            message,
+        })
     }
 }
 
@@ -88,6 +125,8 @@ impl Curl {
                 "--max-time" | "-m" | "--connect-timeout" => {
                     max_seconds = args.next()?.parse().ok()?;
                 }
+                // Another attempt would meet the same state, since no simulated request waits.
+                "--retry" | "--retry-delay" => _ = args.next()?.parse::<u32>().ok()?,
                 _ => match arg.strip_prefix('-') {
                     Some(letters) if letters.chars().all(|letter| "sSgf".contains(letter)) => {
                         fail |= letters.contains('f');
@@ -132,11 +171,13 @@ mod tests {
         assert_eq!(parse(curl), Some(Command::Curl(expected)));
         assert_eq!(
             parse("sh -c 'echo hostname | nc -u -w 3 192.0.2.1 53'"),
-            Some(Command::Datagram {
-                message: "hostname".into(),
+            Some(Command::Netcat(Netcat {
+                message: Some("hostname".into()),
                 host: "192.0.2.1".into(),
-                port: 53
-            })
+                port: 53,
+                protocol: Protocol::Udp,
+                verbose: false,
+            }))
         );
         assert_eq!(
             parse("chroot /host journalctl --no-pager -u kubelet"),
@@ -158,6 +199,11 @@ mod tests {
             "sh -c 'curl http://192.0.2.1 | grep x'",
             "sh -c 'curl http://192.0.2.1/; false'",
             "sh -c 'journalctl -u kubelet && false'",
+            "nc 192.0.2.1 80",
+            "nc -lz 192.0.2.1 80",
+            "nc -z -w 192.0.2.1 80",
+            "nc -z 192.0.2.1 80-90",
+            "sh -c 'echo hostname | nc 192.0.2.1 80'",
             "",
         ] {
             assert_eq!(parse(line), None, "{line}");

@@ -5,17 +5,36 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
+use super::dns_cache::DnsCache;
+
 pub struct Host {
     /// The name of its Node.
     pub name: String,
     pub addresses: Vec<IpAddr>,
-    pub console: String,
-    pub booted: Timestamp,
+    console: String,
+    booted: Timestamp,
+    pub(super) dns: DnsCache,
     /// Cancelled when the machine is gone.
     pub off: CancellationToken,
 }
 
 impl Host {
+    pub fn boot(
+        name: String,
+        addresses: Vec<IpAddr>,
+        console: String,
+        off: CancellationToken,
+    ) -> Self {
+        Self {
+            name,
+            addresses,
+            console,
+            booted: Timestamp::now(),
+            dns: DnsCache::default(),
+            off,
+        }
+    }
+
     pub fn journal(&self, unit: &str) -> String {
         let time = self.booted.strftime("%b %d %H:%M:%S");
         let name = &self.name;

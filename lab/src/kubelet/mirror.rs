@@ -5,8 +5,10 @@ use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
 
+use futures::{StreamExt, future::ready};
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::{Api, Resource};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -19,6 +21,8 @@ use crate::process::Exit;
 
 pub struct MirrorPod {
     api: Api<Pod>,
+    manifest: Value,
+    uid: Option<String>,
     logs: Logs,
     name: PodName,
     container: String,
@@ -44,7 +48,7 @@ impl MirrorPod {
         host: &Host,
         pod: Mirrored<'_>,
     ) -> anyhow::Result<Self> {
-        let api = Api::namespaced(server.client.clone(), pod.namespace);
+        let api = Api::<Pod>::namespaced(server.client.clone(), pod.namespace);
         let manifest = json!({
             "metadata": {
                 "name": pod.name,
@@ -58,9 +62,10 @@ impl MirrorPod {
                 "containers": [{"name": pod.container, "image": pod.image, "command": pod.command}],
             },
         });
-        kube_api::create(&api, manifest).await?;
         Ok(Self {
+            uid: kube_api::create(&api, manifest.clone()).await?.uid(),
             api,
+            manifest,
             logs: server.logs.clone(),
             name: (pod.namespace.to_owned(), pod.name),
             container: pod.container.to_owned(),
@@ -83,12 +88,56 @@ impl MirrorPod {
     }
 
     /// Makes `node` the pod's owner, so that they are deleted together.
-    pub async fn tie_to(&self, node: &Node) {
-        let patch = json!({"metadata": {"ownerReferences": [node.controller_owner_ref(&())]}});
+    pub async fn tie_to(&mut self, node: &Node) {
+        let owners = json!([node.controller_owner_ref(&())]);
+        let patch = json!({"metadata": {"ownerReferences": owners}});
         kube_api::patch(&self.api, &self.name.1, patch).await;
+        self.manifest["metadata"]["ownerReferences"] = owners;
+    }
+
+    /// Resolves when someone deletes the pod.
+    pub fn deleted(&self) -> impl Future<Output = ()> + Send + use<> {
+        let (api, name, uid) = (self.api.clone(), self.name.1.clone(), self.uid.clone());
+        let is_gone = move |pod: Pod| pod.uid() != uid || pod.meta().deletion_timestamp.is_some();
+        async move {
+            let states = watcher::watch_object(api, &name).default_backoff();
+            let is_deleted = |state: watcher::Result<Option<Pod>>| {
+                ready(state.is_ok_and(|pod| pod.is_none_or(&is_gone)))
+            };
+            if !states.any(is_deleted).await {
+                std::future::pending().await
+            }
+        }
+    }
+
+    /// Makes a deleted pod again, with a new uid and no restarts, as its owner would. Says whether
+    /// it did: a pod that went with its Node or its namespace stays away.
+    pub async fn replace(&mut self) -> bool {
+        let replacement = async {
+            let nodes = Api::<Node>::all(self.api.clone().into_client());
+            let node = self.manifest["spec"]["nodeName"]
+                .as_str()
+                .unwrap_or_default();
+            kube_api::persist(|| nodes.get_metadata(node)).await?;
+            kube_api::delete_now(&self.api, &self.name.1, self.uid.clone()).await?;
+            let pod = kube_api::create(&self.api, self.manifest.clone()).await?;
+            anyhow::ensure!(pod.uid() != self.uid, "a finalizer holds it");
+            anyhow::Ok(pod)
+        };
+        match replacement.await {
+            Ok(pod) => (self.uid, self.restarts, self.last_exit) = (pod.uid(), None, None),
+            Err(error) => {
+                tracing::debug!("pod {} was not replaced: {error:#}", self.name.1);
+                return false;
+            }
+        }
+        true
     }
 
     async fn run(&mut self, run: Run) {
+        if self.restarts.is_none() {
+            self.logs.remove(&self.name);
+        }
         self.logs.start(&self.name, &self.container, run);
         self.restarts = Some(self.restarts.map_or(0, |before| before + 1));
         self.show(State::running()).await;

@@ -1,32 +1,36 @@
 //! One simulated kubelet for all the nodes of a cluster.
 
+mod addresses;
 mod command;
 mod container;
+mod dns_cache;
 mod excerpt;
+mod exec;
 mod host;
 mod logs;
 mod mirror;
 mod port_forward;
 mod server;
+mod spdy;
 mod status;
 mod supervisor;
 
 use std::collections::HashMap;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::AtomicU32;
 
 use futures::{Stream, StreamExt};
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::{Container, Pod};
-use kube::api::{DeleteParams, Preconditions};
 use kube::runtime::watcher::Event;
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use self::command::Command;
 use self::container::Sandbox;
 pub use self::excerpt::Excerpt;
+pub use self::exec::Exec;
 pub use self::host::Host;
 pub use self::logs::Logs;
 use self::logs::{Output, PodName, Run};
@@ -95,13 +99,22 @@ impl Kubelet {
         self.pods_on(&host).for_each(|pod| self.sync(pod));
     }
 
-    /// Fails the pods of a host that is shutting down.
+    /// Fails the pods of a host that is gone.
     pub async fn remove(&self, host: &Host) {
+        self.shut_down(host, |_| true).await;
+    }
+
+    /// Fails the pods of a host that may start again, except those that show real processes.
+    pub async fn stop(&self, host: &Host) {
+        self.shut_down(host, |pod| !is_mirror(pod)).await;
+    }
+
+    async fn shut_down(&self, host: &Host, ends: fn(&Pod) -> bool) {
         self.hosts.lock().remove(&host.name);
         let running = |pod: &Arc<Pod>| {
             (pod.status.as_ref()).is_some_and(|status| status.phase.as_deref() == Some("Running"))
         };
-        for pod in self.pods_on(host).filter(running) {
+        for pod in self.pods_on(host).filter(|pod| running(pod) && ends(pod)) {
             let status = json!({
                 "phase": "Failed",
                 "reason": "Terminated",
@@ -162,16 +175,7 @@ impl Kubelet {
     }
 
     async fn confirm_deletion(&self, pod: &Pod) -> anyhow::Result<()> {
-        let (api, name) = (self.api(pod), pod.name_any());
-        let params = (DeleteParams::default().grace_period(0)).preconditions(Preconditions {
-            uid: pod.uid(),
-            resource_version: None,
-        });
-        match kube_api::persist(|| api.delete(&name, &params)).await {
-            // It is gone already, or another pod has its name.
-            Ok(_) | Err(kube::Error::Api(_)) => Ok(()),
-            Err(error) => Err(error.into()),
-        }
+        kube_api::delete_now(&self.api(pod), &pod.name_any(), pod.uid()).await
     }
 
     async fn run(&self, pod: &Pod, host: &Host) -> anyhow::Result<()> {
@@ -180,14 +184,9 @@ impl Kubelet {
         };
         let addresses = match spec.host_network {
             Some(true) => host.addresses.clone(),
-            _ => self.allocate_addresses(),
+            _ => self.allocate_addresses(host),
         };
-        let sandbox = Sandbox {
-            network: &self.network,
-            site: &self.site,
-            host,
-            addresses: &addresses,
-        };
+        let sandbox = Sandbox::of(self, pod, host, &addresses);
         let finishes = spec.restart_policy.as_deref() != Some("Always");
 
         let (mut init_statuses, mut initialized) = (Vec::new(), true);
@@ -238,34 +237,24 @@ impl Kubelet {
             let reason = "PodInitializing";
             return Ok(State::Waiting { reason });
         }
-        let outcome = sandbox.run(container, finishes).await?;
+        let words = container.command.iter().chain(&container.args).flatten();
+        let words: Vec<&str> = words.map(String::as_str).collect();
         let ended = sandbox.host.off.child_token();
-        let output = Output::Text(outcome.output.as_bytes().into());
-        let run = Run::new(output, ended.clone());
-        self.logs.start(&name_of(pod), &container.name, run);
-        Ok(outcome.code.map_or_else(State::running, |code| {
+        // A container that is not meant to finish just runs, whatever its command.
+        let (log, state) = if finishes && Command::parse(&words) != Some(Command::Forever) {
+            let outcome = sandbox.execute(&words).await?;
+            let (log, code) = (outcome.both(), outcome.code);
+            let message = if code == 0 { "" } else { &log }.to_owned();
             ended.cancel();
-            let message = if code == 0 {
-                String::new()
-            } else {
-                outcome.output
-            };
-            State::Terminated { code, message }
-        }))
-    }
-
-    /// The next address of each pod subnet.
-    fn allocate_addresses(&self) -> Vec<IpAddr> {
-        let count = self.addresses_given.fetch_add(1, Ordering::Relaxed) + 2;
-        let nth = |subnet: &IpNet| match subnet {
-            IpNet::V4(net) => {
-                IpAddr::from(net.network() | (Ipv4Addr::from(count) & net.hostmask()))
-            }
-            IpNet::V6(net) => {
-                IpAddr::from(net.network() | (Ipv6Addr::from(u128::from(count)) & net.hostmask()))
-            }
+            (log, State::Terminated { code, message })
+        } else {
+            let image = container.image.as_deref().unwrap_or_default();
+            let log = format!("This container is simulated: the lab does not run {image}.\n");
+            (log, State::running())
         };
-        self.pod_subnets.iter().map(nth).collect()
+        let run = Run::new(Output::Text(log.as_bytes().into()), ended);
+        self.logs.start(&name_of(pod), &container.name, run);
+        Ok(state)
     }
 
     async fn report(&self, pod: &Pod, status: Value) {

@@ -15,6 +15,7 @@ use tokio::net::UnixListener;
 use tokio_rustls::TlsAcceptor;
 
 use super::PORT;
+use super::exec::{self, Exec};
 use super::logs::{LogOptions, Logs, Reader};
 use super::port_forward::{self, Ports};
 
@@ -24,6 +25,7 @@ pub async fn serve(
     tls: Arc<rustls::ServerConfig>,
     logs: Logs,
     ports: Ports,
+    exec: Exec,
 ) -> anyhow::Result<()> {
     let kubelet = Router::new()
         .route("/containerLogs/{namespace}/{pod}/{container}", get(read))
@@ -31,9 +33,13 @@ pub async fn serve(
             "/portForward/{namespace}/{pod}",
             any(port_forward::upgrade).with_state(ports),
         )
+        .route(
+            "/exec/{namespace}/{pod}/{container}",
+            any(exec::upgrade).with_state(exec),
+        )
         .fallback((
             StatusCode::NOT_IMPLEMENTED,
-            "the lab's simulated kubelet serves only container logs and port-forward",
+            "the lab's simulated kubelet serves only container logs, exec and port-forward",
         ))
         .with_state(logs);
     let connect = move |request: Request| async move {

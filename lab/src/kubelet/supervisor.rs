@@ -22,6 +22,9 @@ pub trait Witness {
     fn starts(&mut self, log: &Path, ended: CancellationToken) -> impl Future<Output = ()> + Send;
 
     fn dies(&mut self, exit: Exit, backs_off: bool) -> impl Future<Output = ()> + Send;
+
+    /// Resolves when the pod was deleted, and a new one waits for the process to start again.
+    fn is_replaced(&mut self) -> impl Future<Output = ()> + Send;
 }
 
 impl Witness for MirrorPod {
@@ -33,6 +36,13 @@ impl Witness for MirrorPod {
         self.died(exit);
         if backs_off {
             self.backing_off().await;
+        }
+    }
+
+    async fn is_replaced(&mut self) {
+        self.deleted().await;
+        if !self.replace().await {
+            std::future::pending().await
         }
     }
 }
@@ -55,21 +65,31 @@ impl Supervisor<MirrorPod> {
 }
 
 impl<W: Witness> Supervisor<W> {
-    /// Restarts `process` whenever it dies.
+    /// Restarts `process` whenever it dies, and whenever its pod is deleted.
     pub async fn run(mut self, mut process: Process) -> anyhow::Result<()> {
         let (mut life, mut backoff) = (0, Duration::ZERO);
         let log = |life| log_path(&self.folder, &self.name, life);
         loop {
             let (started, ended) = (Instant::now(), self.tasks.stop.child_token());
             self.pod.starts(&log(life), ended.clone()).await;
-            let exit = process.exited().await?;
+            let exit = tokio::select! {
+                exit = process.exited() => Some(exit?),
+                () = self.pod.is_replaced() => None,
+            };
+            process.kill().await?;
             ended.cancel();
             if started.elapsed() > FORGIVEN {
                 backoff = Duration::ZERO;
             }
-            self.pod.dies(exit, !backoff.is_zero()).await;
-            tokio::time::sleep(backoff).await;
-            backoff = (backoff * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
+            let mut replaced = exit.is_none();
+            if let Some(exit) = exit {
+                self.pod.dies(exit, !backoff.is_zero()).await;
+                replaced = (tokio::time::timeout(backoff, self.pod.is_replaced()).await).is_ok();
+            }
+            backoff = match replaced {
+                true => Duration::ZERO,
+                false => (backoff * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF),
+            };
             life += 1;
             process = self.launcher.start(&self.program, &log(life)).await?;
         }

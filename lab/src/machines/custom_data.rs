@@ -53,7 +53,21 @@ pub struct ClusterConfiguration {
 
 impl ClusterConfiguration {
     pub fn pod_subnets(&self) -> anyhow::Result<Vec<IpNet>> {
-        subnets(self.pod_subnet.as_deref().unwrap_or("192.168.0.0/16"))
+        let flag = self.controller_manager.get("cluster-cidr");
+        let list = (flag.filter(|list| !list.is_empty())).or(self.pod_subnet.as_ref());
+        subnets(list.map_or("192.168.0.0/16", String::as_str))
+    }
+
+    /// Whether each Node gets a pod range. kubeadm turns that on wherever there is a pod subnet.
+    pub fn allocates_node_cidrs(&self) -> bool {
+        let flag = self.controller_manager.get("allocate-node-cidrs");
+        flag.map_or(self.pod_subnet.is_some(), |value| value == "true")
+    }
+
+    /// Whether the provider keeps a route to each Node's pod range.
+    pub fn has_cloud_routes(&self) -> bool {
+        let flag = self.controller_manager.get("configure-cloud-routes");
+        self.allocates_node_cidrs() && flag.is_none_or(|value| value != "false")
     }
 }
 

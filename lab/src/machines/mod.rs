@@ -1,4 +1,4 @@
-//! The hypervisor: a machine boots because it exists in ARM, and stops when it is deleted there.
+//! The hypervisor: a machine boots because it exists in ARM, and follows its power state there.
 
 mod console;
 mod custom_data;
@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kubetrial_arm_emulator::Machine;
+use kubetrial_arm_emulator::{Machine, PowerState};
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -37,6 +37,12 @@ pub struct Hypervisor {
     clusters: watch::Sender<HashMap<String, Arc<Cluster>>>,
 }
 
+/// The hypervisor's hold on a machine. Dropping it ends the machine for good.
+struct Switch {
+    running: watch::Sender<bool>,
+    _exists: DropGuard,
+}
+
 impl Hypervisor {
     pub fn start(lab: Context, tunnels: Tunnels, tasks: &Tasks) {
         let hypervisor = Arc::new(Self {
@@ -50,13 +56,14 @@ impl Hypervisor {
 
     async fn follow_arm(self: Arc<Self>) -> anyhow::Result<()> {
         let mut changes = self.lab.emulator.changes();
-        let mut powered: HashMap<String, DropGuard> = HashMap::new();
+        let mut powered: HashMap<String, Switch> = HashMap::new();
         loop {
             let mut before = std::mem::take(&mut powered);
             for machine in self.lab.emulator.machines() {
-                let id = machine.vm_id.clone();
-                let power = before.remove(&id).unwrap_or_else(|| self.power_on(machine));
-                powered.insert(id, power);
+                let (id, runs) = (machine.vm_id.clone(), machine.power == PowerState::Running);
+                let switch = before.remove(&id).unwrap_or_else(|| self.power_on(machine));
+                (switch.running).send_if_modified(|ran| std::mem::replace(ran, runs) != runs);
+                powered.insert(id, switch);
             }
             drop(before);
             tokio::time::sleep(BATCH_PER_MACHINE * powered.len().try_into()?).await;
@@ -64,16 +71,23 @@ impl Hypervisor {
         }
     }
 
-    /// Dropping the result switches the machine off.
-    fn power_on(self: &Arc<Self>, machine: Machine) -> DropGuard {
-        let off = CancellationToken::new();
+    fn power_on(self: &Arc<Self>, machine: Machine) -> Switch {
+        let (off, running) = (CancellationToken::new(), watch::Sender::new(true));
         let name = format!("machine {}", machine.computer_name);
-        self.tasks
-            .spawn(name, self.clone().run(machine, off.clone()));
-        off.drop_guard()
+        let life = self.clone().run(machine, running.subscribe(), off.clone());
+        self.tasks.spawn(name, life);
+        Switch {
+            running,
+            _exists: off.drop_guard(),
+        }
     }
 
-    async fn run(self: Arc<Self>, machine: Machine, off: CancellationToken) -> anyhow::Result<()> {
+    async fn run(
+        self: Arc<Self>,
+        machine: Machine,
+        running: watch::Receiver<bool>,
+        off: CancellationToken,
+    ) -> anyhow::Result<()> {
         let delay = tokio::time::sleep(SCALE_OUT_DELAY);
         if machine.scaled_out && off.run_until_cancelled(delay).await.is_none() {
             return Ok(());
@@ -101,6 +115,7 @@ impl Hypervisor {
             machine,
             bootstrap.registration,
             console.text(&Ok(())),
+            running,
             off.clone(),
         );
         let endpoint = &bootstrap.endpoint;

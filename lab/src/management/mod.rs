@@ -61,13 +61,8 @@ impl Management {
         let kubeconfig = launcher.folder.join("management.kubeconfig");
         server.write_kubeconfig(&kubeconfig, Some(&launcher.proxy))?;
 
-        let host = Host {
-            name: "management".into(),
-            addresses: vec![Ipv4Addr::LOCALHOST.into()],
-            console: String::new(),
-            booted: jiff::Timestamp::now(),
-            off: tasks.stop.child_token(),
-        };
+        let (addresses, off) = (vec![Ipv4Addr::LOCALHOST.into()], tasks.stop.child_token());
+        let host = Host::boot("management".into(), addresses, String::new(), off);
         // An API server finds a pod's log through its Node.
         let node = json!({
             "metadata": {"name": host.name},

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{Management, Shown};
+use crate::kubelet::Witness;
 use crate::scratch;
 use crate::tasks::Tasks;
 
@@ -31,7 +32,15 @@ impl Management {
         };
         let definitions = kubetrial_standin::install_crds(&self.server.client);
         let ((), mut pod) = tokio::try_join!(definitions, self.show(shown))?;
-        pod.started(&log, self.host.off.clone()).await;
+        pod.started(&log, self.host.off.child_token()).await;
+        let (shown_log, off) = (log.clone(), self.host.off.clone());
+        // The stand-in keeps its state in memory, so only its pod is made again.
+        tasks.spawn("the stand-in's pod", async move {
+            loop {
+                pod.is_replaced().await;
+                pod.started(&shown_log, off.child_token()).await;
+            }
+        });
         tasks.spawn("the stand-in for Cluster API", async move {
             let cause = kubetrial_standin::run(config).await.err();
             let cause = cause.map_or("ended".into(), |error| format!("{error:#}"));

@@ -34,6 +34,8 @@ pub struct Program {
     pub manifest_env: Vec<(String, String)>,
     /// Without one, it runs in this machine's network.
     pub network: Option<PrivateNetwork>,
+    /// Without one, it sees this machine's host name. With one, it needs user namespaces.
+    pub host_name: Option<String>,
 }
 
 impl Program {
@@ -44,6 +46,7 @@ impl Program {
             env: Vec::new(),
             manifest_env: Vec::new(),
             network: None,
+            host_name: None,
         }
     }
 }
@@ -77,7 +80,8 @@ impl Launcher {
             .stdin(Stdio::null())
             .stdout(output.try_clone()?)
             .stderr(output);
-        let child = spawner::spawn(command, program.network.clone()).await;
+        let child =
+            spawner::spawn(command, program.network.clone(), program.host_name.clone()).await;
         Ok(Process {
             child: Some(child.with_context(|| format!("cannot run {}", program.path.display()))?),
             log: log.to_owned(),
@@ -111,6 +115,20 @@ impl Process {
         })
     }
 
+    /// Kills it, and waits until its ports and files are free.
+    pub async fn kill(&mut self) -> anyhow::Result<()> {
+        self.kill_group();
+        self.exited().await.map(drop)
+    }
+
+    /// A child that was waited for has no id, so a recycled one is never signalled.
+    fn kill_group(&self) {
+        let id = self.child.as_ref().and_then(Child::id);
+        if let Some(group) = id.and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+            kill_process_group(group, Signal::KILL).ok();
+        }
+    }
+
     /// Ends only with an error, which tells how the process died.
     pub async fn must_live<T>(&mut self) -> anyhow::Result<T> {
         anyhow::bail!("{}", self.exited().await?)
@@ -119,12 +137,8 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let Some(mut child) = self.child.take() else {
-            return;
-        };
-        // A child that was waited for has no id, so a recycled one is never signalled.
-        if let Some(group) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-            kill_process_group(group, Signal::KILL).ok();
+        self.kill_group();
+        if let Some(mut child) = self.child.take() {
             let (tracker, runtime) = &self.reaper;
             tracker.spawn_on(async move { child.wait().await }, runtime);
         }

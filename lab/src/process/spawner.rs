@@ -29,14 +29,24 @@ static ORDERS: LazyLock<mpsc::Sender<Order>> = LazyLock::new(|| {
 
 #[expect(
     unsafe_code,
-    reason = "the network and the signal can only be set between fork and exec"
+    reason = "the namespaces and the signal can only be set between fork and exec"
 )]
-pub async fn spawn(mut command: Command, network: Option<PrivateNetwork>) -> io::Result<Child> {
+pub async fn spawn(
+    mut command: Command,
+    network: Option<PrivateNetwork>,
+    host_name: Option<String>,
+) -> io::Result<Child> {
     let parent = getpid();
     // SAFETY: the closure makes only system calls, and neither allocates nor takes a lock.
     unsafe {
         command.pre_exec(move || {
             network.iter().try_for_each(PrivateNetwork::enter)?;
+            if let Some(name) = &host_name
+                && (libc::unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWUTS) != 0
+                    || libc::sethostname(name.as_ptr().cast(), name.len()) != 0)
+            {
+                return Err(io::Error::last_os_error());
+            }
             set_parent_process_death_signal(Some(Signal::KILL))?;
             // The parent may have died before the signal was set.
             if getppid() != Some(parent) {

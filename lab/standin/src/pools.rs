@@ -10,7 +10,7 @@ use kubetrial_model::json::JsonExt;
 use parking_lot::Mutex;
 use reqwest::Method;
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::bootstrap::Step;
 use crate::cluster::Site;
@@ -261,12 +261,19 @@ impl<'a> Pool<'a> {
         let key = &self.group.key;
         let known = cx.progress.borrow().members(key).to_vec();
         let leaves_nodes = self.windows && cx.has(Fault::VmssOverprovision);
+        let deadline = Instant::now() + SETTLED;
         for member in &known {
             if !leaves_nodes
                 && instances
                     .iter()
                     .all(|instance| instance.name != member.name)
             {
+                // CAPZ learns of an autoscaler's scale-in only on a later pass, so the cloud
+                // provider may be the first to delete the Node.
+                if self.wish().1 {
+                    let gone = || cx.progress.borrow().node(member).is_none().then_some(());
+                    let _ = timeout_at(deadline, cx.until(gone)).await;
+                }
                 nodes.retire(cx, member).await?;
             }
         }

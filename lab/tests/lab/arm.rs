@@ -78,6 +78,12 @@ impl Arm {
         Ok(self.http.get(url).send().await?.text().await?)
     }
 
+    pub async fn post(&self, action: &str) -> Result<()> {
+        self.send(reqwest::Method::POST, action, None)
+            .await
+            .map(drop)
+    }
+
     pub async fn delete(&self, id: &str) -> Result<()> {
         self.send(reqwest::Method::DELETE, id, None).await.map(drop)
     }

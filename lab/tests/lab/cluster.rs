@@ -11,7 +11,7 @@ use kube::Api;
 use kube::config::Kubeconfig;
 use kubetrial_lab::{Lab, Options};
 use kubetrial_model::template;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::kubernetes::Kube;
 
@@ -43,6 +43,15 @@ pub struct Cluster {
 impl Cluster {
     /// Returns once the cluster has a kubeconfig, which is before it has Nodes.
     pub async fn create(flavor: &str, options: Options) -> Result<Self> {
+        Self::create_with(flavor, options, |_| {}).await
+    }
+
+    /// The same, after `edit` has changed each object of the template.
+    pub async fn create_with(
+        flavor: &str,
+        options: Options,
+        edit: impl Fn(&mut Value),
+    ) -> Result<Self> {
         let lab = Lab::start(options).await?;
         let mut environment = lab.environment();
         environment.insert("CLUSTER_NAME".into(), NAME.into());
@@ -66,7 +75,8 @@ impl Cluster {
         management.create(NAME, &secret).await?;
         let file = format!("../templates/cluster-template-{flavor}.yaml");
         let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(&file))?;
-        for object in template::render(&file, &text, &environment, Some(NAME))? {
+        for mut object in template::render(&file, &text, &environment, Some(NAME))? {
+            edit(&mut object);
             management.create(NAME, &object).await?;
         }
 

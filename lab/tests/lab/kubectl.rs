@@ -1,7 +1,7 @@
 //! The system's kubectl, as a client of a workload cluster.
 
 use std::net::SocketAddr;
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
@@ -34,9 +34,26 @@ impl Kubectl {
         Ok(Self { home })
     }
 
+    fn command(&self) -> Command {
+        let mut command = Command::new("kubectl");
+        command
+            .env("HOME", self.home.path())
+            .env("KUBECONFIG", self.home.path().join("config"))
+            .kill_on_drop(true);
+        command
+    }
+
+    /// Runs a shell script in a pod of the namespace `default`.
+    pub async fn exec(&self, pod: &str, script: &str) -> Result<Output> {
+        let args = ["exec", "--stdin", pod, "--", "/bin/sh", "-x", "-c", script];
+        let mut command = self.command();
+        Ok(command.args(args).stdin(Stdio::null()).output().await?)
+    }
+
     /// Fails with kubectl's words if it cannot forward.
     pub async fn forward(&self, pod: &str, port: u16) -> Result<Forward> {
-        let mut child = Command::new("kubectl")
+        let mut child = self
+            .command()
             .args([
                 "port-forward",
                 "--address=127.0.0.1",
@@ -44,11 +61,8 @@ impl Kubectl {
                 pod,
             ])
             .arg(format!(":{port}"))
-            .env("HOME", self.home.path())
-            .env("KUBECONFIG", self.home.path().join("config"))
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
-            .kill_on_drop(true)
             .spawn()?;
         let mut output = BufReader::new(child.stdout.take().context("no output")?).lines();
         let Some(line) = output.next_line().await? else {

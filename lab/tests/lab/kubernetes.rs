@@ -103,13 +103,14 @@ impl Kube {
         .await
     }
 
-    /// Runs a command in a Job, and returns its exit code and log.
+    /// Runs a command in a Job whose requests cross the load balancer, and returns its exit code and log.
     pub async fn run(&self, command: &[&str]) -> Result<(i64, String)> {
+        let bypass = json!({"kubetrial.io/bypass-kube-proxy": "true"});
         let job = json!({
             "apiVersion": "batch/v1",
             "kind": "Job",
             "metadata": {"generateName": "client-"},
-            "spec": {"backoffLimit": 0, "template": {"spec": {
+            "spec": {"backoffLimit": 0, "template": {"metadata": {"annotations": bypass}, "spec": {
                 "restartPolicy": "Never",
                 "containers": [{"name": "client", "image": "client", "command": command}],
             }}},

@@ -1,18 +1,22 @@
 //! The lab through its public interface, with the real binaries.
 //!
 //! `KUBETRIAL_TEST_CCM` (provider binaries) and `KUBETRIAL_TEST_RELEASES`, both separated by
-//! colons, repeat the load-balancer test with each, and the first also port-forward's.
+//! colons, repeat the load-balancer test with each, and the first also those of exec, port-forward and power.
 
 mod arm;
 mod cluster;
 mod control_plane;
 mod etcd;
+mod exec;
 mod faults;
 mod kubectl;
 mod kubernetes;
 mod load_balancer;
+mod node_manager;
 mod nodes;
+mod pause;
 mod port_forward;
+mod power;
 mod processes;
 
 use std::env;
@@ -21,11 +25,15 @@ use kubetrial_lab::Options;
 use libtest_mimic::{Arguments, Trial};
 
 const CCM: &str = "KUBETRIAL_TEST_CCM";
+const CNM: &str = "KUBETRIAL_TEST_CNM";
 const RELEASES: &str = "KUBETRIAL_TEST_RELEASES";
 
 fn main() -> anyhow::Result<()> {
     if let Some(dir) = env::var_os(processes::HOLD) {
         return tokio::runtime::Runtime::new()?.block_on(processes::hold(dir.into()));
+    }
+    if let Some(dir) = env::var_os(pause::HOLD) {
+        return tokio::runtime::Runtime::new()?.block_on(pause::hold(dir.into()));
     }
     let mut trials = vec![
         trial("load_balancer", load_balancer::run(Options::default())),
@@ -37,6 +45,9 @@ fn main() -> anyhow::Result<()> {
             "processes::none_outlives_kill_9",
             processes::none_outlives_kill_9(),
         ),
+        trial("pause", pause::everything_recovers()),
+        trial("exec", exec::run(Options::default())).with_ignored_flag(!kubectl::is_installed()),
+        trial("power", power::run(Options::default())),
         trial("nodes", nodes::run()),
         trial("control_plane", control_plane::run(Options::default())),
         trial("port_forward", port_forward::run(Options::default()))
@@ -60,6 +71,14 @@ fn main() -> anyhow::Result<()> {
         load_balancer::run,
     ));
     trials.extend(variants("port_forward", CCM, with_ccm, port_forward::run));
+    trials.extend(variants("exec", CCM, with_ccm, exec::run));
+    trials.extend(variants("power", CCM, with_ccm, power::run));
+    // The node manager needs nothing of the provider's other half.
+    let with_cnm = |cnm: &str| Options {
+        cnm: Some(cnm.into()),
+        ..Options::default()
+    };
+    trials.extend(variants("node_manager", CNM, with_cnm, node_manager::run));
     libtest_mimic::run(&Arguments::from_args(), trials).exit()
 }
 

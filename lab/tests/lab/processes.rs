@@ -8,10 +8,13 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use kubetrial_lab::{Lab, Options};
 use kubetrial_model::json::JsonExt;
+use kubetrial_model::kube_state::has_condition;
 use rustix::process::{Pid, Signal, getpgid, kill_process};
+use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
 use crate::cluster::{Cluster, eventually};
+use crate::kubernetes::Kube;
 
 /// Makes the test binary hold a lab in the folder that it names.
 pub const HOLD: &str = "KUBETRIAL_TEST_HOLD";
@@ -82,6 +85,23 @@ fn signal(folder: &Path, command: &str, signal: Signal) -> Result<()> {
     )?)
 }
 
+/// The new pod must look as if nothing had crashed.
+async fn delete_and_await_replacement(workload: &Kube, prefix: &str) -> Result<()> {
+    let old = workload.pod("kube-system", prefix).await?;
+    let path = format!("/api/v1/namespaces/kube-system/pods/{}", old.name());
+    workload.call("DELETE", &path, &Value::Null).await?;
+    let status = eventually(|| async {
+        let new = workload.get(&path).await?;
+        ensure!(new["metadata"]["uid"] != old["metadata"]["uid"], "{new}");
+        ensure!(has_condition(&new, "Ready"), "{new}");
+        Ok(new["status"]["containerStatuses"][0].clone())
+    });
+    let status = status.await?;
+    let has_died = status.pointer("/lastState/terminated").is_some();
+    ensure!(status["restartCount"] == 0 && !has_died, "{status}");
+    Ok(())
+}
+
 pub async fn crashes_are_reported() -> Result<()> {
     let cluster = Cluster::create("vmss", Options::default()).await?;
     let (workload, folder) = (&cluster.workload, folder_of(&cluster.environment)?);
@@ -114,6 +134,23 @@ pub async fn crashes_are_reported() -> Result<()> {
         .await?;
         ensure!(log(true).await?.contains(&last_words));
     }
+
+    // The first deletion ends the back-off, and the second a running process.
+    let mut pids = HashSet::new();
+    for _ in 0..2 {
+        delete_and_await_replacement(workload, "kube-scheduler-").await?;
+        let mut running = running_in(&folder);
+        running.retain(|process| process.command.contains("kube-scheduler"));
+        ensure!(
+            running.len() == 1 && pids.insert(running[0].pid),
+            "{running:?}"
+        );
+        ensure!(
+            log(true).await.is_err(),
+            "the new pod has the old one's log"
+        );
+    }
+    delete_and_await_replacement(workload, "etcd-").await?;
 
     signal(&folder, "--etcd-prefix=/cluster-", Signal::KILL)?;
     let crash = cluster.lab.crashed().await;

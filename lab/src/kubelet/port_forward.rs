@@ -1,8 +1,5 @@
 //! `kubectl port-forward`, to the few pods behind which something listens.
 
-mod dictionary;
-mod spdy;
-
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -10,20 +7,15 @@ use axum::extract::{Path, Request, State};
 use axum::response::{IntoResponse, Response};
 use futures::future::BoxFuture;
 use http::StatusCode;
-use http::header::{CONNECTION, HeaderName, UPGRADE};
-use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use tokio::io::{
-    AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf,
-};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use self::spdy::{Decoder, Encoder, Incoming, Outgoing, StreamId};
 use super::logs::PodName;
+use super::spdy::{self, Client, Incoming, Outgoing, StreamId};
 
-const SPDY: &str = "SPDY/3.1";
 const BUFFER: usize = 32 << 10;
 
 /// Serves one connection.
@@ -67,53 +59,20 @@ pub async fn upgrade(
         let why = format!("the machine of pod {}/{} is gone", pod.0, pod.1);
         return (StatusCode::BAD_GATEWAY, why).into_response();
     }
-    // Older API servers pass on a client's WebSocket. This answer makes it try SPDY.
-    let asked = request.headers().get(UPGRADE);
-    if !asked.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(SPDY.as_bytes())) {
-        let why = "the lab's simulated kubelet forwards ports only over SPDY/3.1";
-        return (StatusCode::BAD_REQUEST, why).into_response();
-    }
-    tokio::spawn(listener.off.clone().run_until_cancelled_owned(async move {
-        session(TokioIo::new(hyper::upgrade::on(request).await?), listener).await
-    }));
-    let protocol = HeaderName::from_static("x-stream-protocol-version");
-    let headers = [
-        (CONNECTION, "Upgrade"),
-        (UPGRADE, SPDY),
-        (protocol, "portforward.k8s.io"),
-    ];
-    (StatusCode::SWITCHING_PROTOCOLS, headers).into_response()
-}
-
-/// Ends when the client hangs up.
-async fn session(client: impl AsyncRead + AsyncWrite, listener: Listener) -> anyhow::Result<()> {
-    let (from_client, mut to_client) = tokio::io::split(client);
-    let (outbox, mut queued) = mpsc::channel(16);
-    let send = async {
-        let mut encoder = Encoder::default();
-        while let Some(outgoing) = queued.recv().await {
-            to_client.write_all(&encoder.encode(outgoing)).await?;
-            to_client.flush().await?;
-        }
-        Ok(())
-    };
-    tokio::try_join!(send, receive(from_client, &listener, outbox)).map(drop)
+    let off = listener.off.clone();
+    spdy::upgrade(request, "portforward.k8s.io", off, |client| {
+        forward(client, listener)
+    })
 }
 
 /// For each connection, a client opens a stream for errors and then one for data.
-async fn receive(
-    mut client: impl AsyncRead + Unpin,
-    listener: &Listener,
-    outbox: mpsc::Sender<Outgoing>,
-) -> anyhow::Result<()> {
-    let mut decoder = Decoder::default();
+async fn forward(mut client: Client, listener: Listener) -> anyhow::Result<()> {
     let mut error_streams = HashMap::<Option<String>, StreamId>::new();
     let mut to_pod = HashMap::<StreamId, WriteHalf<DuplexStream>>::new();
     let mut connections = JoinSet::new();
     loop {
-        match decoder.read(&mut client).await? {
+        match client.next().await? {
             Incoming::Open(stream, mut headers) => {
-                outbox.send(Outgoing::Accept(stream)).await?;
                 let request = headers.remove("requestid");
                 if headers.remove("streamtype").as_deref() == Some("error") {
                     error_streams.insert(request, stream);
@@ -125,9 +84,9 @@ async fn receive(
                 let connection = Connection {
                     data: stream,
                     errors: error_streams.remove(&request),
-                    outbox: outbox.clone(),
+                    outbox: client.outbox.clone(),
                 };
-                let serving = connect(listener, headers.remove("port").unwrap_or_default(), far);
+                let serving = connect(&listener, headers.remove("port").unwrap_or_default(), far);
                 while connections.try_join_next().is_some() {}
                 connections.spawn(connection.run(serving, from_pod));
             }
@@ -145,8 +104,7 @@ async fn receive(
                 }
             }
             Incoming::Reset(stream) => hang_up(to_pod.remove(&stream)).await,
-            Incoming::Ping(id) => outbox.send(Outgoing::Pong(id)).await?,
-            Incoming::Other => {}
+            Incoming::Ping(_) | Incoming::Other => {}
         }
     }
 }
