@@ -153,3 +153,10 @@ failures:
     out-of-tree: ">=1.34"
     specs: ["lb::to_public_and_back", "lb::changed_address"]
     error: "earlier shape of the Service: networkSecurityGroups/"
+
+  # docs/provider-suite.md has the evidence. Seen on v1.34.3.
+  - id: ipv6-ha-ports-reach-nothing
+    summary: an internal IPv6 HA-ports rule has no floating IP, so its packets arrive at a port of the node where nothing listens
+    out-of-tree: ">=1.28"
+    specs: ["lb::dual_stack_ha_ports"]
+    error: has no floating IP

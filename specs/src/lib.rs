@@ -8,6 +8,7 @@ mod nodes;
 mod pools;
 mod ports;
 mod probes;
+mod routes;
 mod security;
 
 use std::net::IpAddr;
@@ -24,6 +25,7 @@ pub fn all() -> Vec<Spec> {
         probes::specs,
         bystanders::specs,
         nodes::specs,
+        routes::specs,
         pools::specs,
         capz::specs,
     ]

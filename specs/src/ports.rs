@@ -2,7 +2,7 @@
 
 use kubetrial_harness::Exposure::{Internal, Public};
 use kubetrial_harness::Port::{self, Tcp, Udp};
-use kubetrial_harness::{Family, Feature, Need, Result, Service, Spec, Trial, ensure};
+use kubetrial_harness::{Family, Feature, JsonExt, Need, Result, Service, Spec, Trial, ensure};
 
 use crate::{any_backend, serve};
 
@@ -18,6 +18,8 @@ pub fn specs() -> Vec<Spec> {
         .needs([Need::Feature(Feature::MixedProtocols)]),
         Spec::new("lb::changed_ports", changed_ports),
         Spec::new("lb::ha_ports", ha_ports).needs([Need::Family(Family::V4)]),
+        Spec::new("lb::dual_stack_ha_ports", dual_stack_ha_ports)
+            .needs([Need::DualStack, Need::Feature(Feature::DualStackServices)]),
         Spec::new("lb::idle_timeout", idle_timeout),
         Spec::new("lb::no_floating_ip", no_floating_ip)
             .needs([Need::Feature(Feature::NoFloatingIp)]),
@@ -50,6 +52,29 @@ async fn ha_ports(t: Trial) -> Result {
         .ports([Tcp(80), Tcp(443)])
         .annotation("azure-load-balancer-enable-high-availability-ports", true);
     serve(&t, &service).await?;
+    t.delete_service(&service).await
+}
+
+/// An HA-ports rule keeps a packet's port. Without floating IP the packet then arrives at that port
+/// of the node's own address, where kube-proxy does not listen. The rule is checked as well as a
+/// request, since on Azure a pod's request never meets it.
+async fn dual_stack_ha_ports(t: Trial) -> Result {
+    let service = Service::new("web", &any_backend(&t, "web").await?, Internal)
+        .families([Family::V4, Family::V6])
+        .annotation("azure-load-balancer-enable-high-availability-ports", true);
+    let addresses = t.apply_service(&service).await?;
+    let arm = t.arm().await?;
+    for address in addresses {
+        let frontend = arm.frontend_at(address);
+        for rule in frontend.iter().flat_map(|frontend| frontend.rules()) {
+            ensure!(
+                !rule.is("/properties/protocol", "All")
+                    || rule.flag("/properties/enableFloatingIP"),
+                "the HA-ports rule of {address} has no floating IP, so its packets reach no node port"
+            );
+        }
+    }
+    t.expect_reachable(&service).await?;
     t.delete_service(&service).await
 }
 

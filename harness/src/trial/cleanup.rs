@@ -31,6 +31,7 @@ impl Undo {
             self,
             Self::Scale { .. } | Self::Roll { .. } | Self::DeleteHealthCheck(_)
         ) || matches!(self, Self::Recreate(object) if object.is("/kind", "Node"))
+            || matches!(self, Self::Delete(path) if path.starts_with("/api/v1/nodes/"))
     }
 }
 

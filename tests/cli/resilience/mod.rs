@@ -43,7 +43,7 @@ fn one_call_in_five_may_fail() {
     .file("flaky", workload)
     .run()
     .exits(0)
-    .says("8 passed");
+    .says("9 passed");
     assert_eq!(proxies.mishaps_that_never_happened(), [""; 0]);
 }
 
