@@ -7,7 +7,10 @@ use kubetrial_harness::driver::{ClusterArgs, Plan, Variables};
 use kubetrial_subscription::PreparedRun;
 
 use super::target::{Kind, Running, TargetArgs};
-use super::{Abort, Context, Verdict, hiding, say};
+use super::{Abort, Context, Verdict, hiding, provider_suite, say};
+
+const ENV: &str = "env";
+const SUITE_ENV: &str = "provider-suite.env";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,7 +24,8 @@ pub(super) enum Command {
     #[command(mut_args(hiding(&["target", "kubeconfig", "allow_disruption", "management_kubeconfig", "keep"])))]
     #[command(mut_arg("artifacts", |arg| arg.help("Where artifacts go [default: artifacts, in the lab's DIR]")))]
     Up {
-        /// Where the lab writes its files. Once it is ready, DIR/env holds the shell exports that point at it.
+        /// Where the lab writes its files. Once it is ready, DIR/env holds the shell exports that point at it,
+        /// and DIR/provider-suite.env those for cloud-provider-azure's own e2e suite.
         #[arg(long, value_name = "DIR")]
         dir: PathBuf,
         #[command(flatten)]
@@ -51,9 +55,13 @@ pub(super) async fn command(
             dir.display()
         )));
     }
-    // Scripts wait for this file, and must not find a dead lab's.
-    let env = folder.join("env");
-    let _ = std::fs::remove_file(&env);
+    // Scripts wait for these files, and must not find a dead lab's.
+    let remove_exports = || {
+        for name in [ENV, SUITE_ENV] {
+            let _ = std::fs::remove_file(folder.join(name));
+        }
+    };
+    remove_exports();
 
     target.target = Some(Kind::Lab);
     // Otherwise `sweep` would take its clusters for those of a dead run.
@@ -69,18 +77,20 @@ pub(super) async fn command(
     let outcome = running
         .supervise(&context.stop, serve(plan, &running, &folder, context))
         .await;
-    let _ = std::fs::remove_file(&env);
+    remove_exports();
     running.stop().await;
     outcome
 }
 
 async fn serve(
-    plan: Plan,
+    mut plan: Plan,
     running: &Running,
     folder: &Path,
     context: &Context,
 ) -> Result<Verdict, Abort> {
     let mut exports = running.exports();
+    let variables = plan.settings_mut().variables();
+    let cluster_name = variables.get("CLUSTER_NAME").map(str::to_owned);
     let mut clusters = Some(Vec::new());
     if plan.provisions() {
         let (secrets, stop) = (context.secrets.clone(), context.stop.clone());
@@ -106,15 +116,17 @@ async fn serve(
             .map_or(management, |(path, _)| path.display().to_string()),
     );
     files.extend(azure_cli(&mut exports, folder));
+    let suite = provider_suite::environment(&exports, cluster_name.as_deref());
+    files.push((folder.join(SUITE_ENV), shell_script(&suite)));
     // It comes last, because it tells that the lab is ready.
-    files.push((folder.join("env"), shell_script(&exports)));
+    files.push((folder.join(ENV), shell_script(&exports)));
     for (path, content) in &files {
         write_privately(path, content)
             .map_err(|cause| Abort::Failed(format!("cannot write {}: {cause}", path.display())))?;
     }
     say(format!(
         "The lab is ready; Ctrl-C ends it. In another shell:\n  . {}",
-        shell_words::quote(&folder.join("env").to_string_lossy())
+        shell_words::quote(&folder.join(ENV).to_string_lossy())
     ));
     let reason = context.stop.requested().await;
     if context.stop.target_is_lost() {

@@ -6,6 +6,7 @@ mod explore;
 mod lab_up;
 mod logging;
 mod matrix;
+mod provider_suite;
 mod render;
 mod report;
 mod run;
