@@ -27,6 +27,8 @@ async fn resync(t: Trial) -> Result {
     let mut written = t.writes_during(t.resync(&service)).await?;
     // Azure Service Operator writes these on a schedule of its own.
     written.retain(|id| !id.kind().starts_with("virtualnetworks") && id.kind() != "natgateways");
+    // The provider writes routes on a timer, for Nodes and not for Services.
+    written.retain(|id| !id.kind().starts_with("routetables"));
     let rewritten = Vec::from_iter(written.iter().map(ArmId::short));
     if !rewritten.is_empty() {
         return Err(Error::new(format!(
