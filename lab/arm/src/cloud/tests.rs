@@ -100,6 +100,14 @@ fn a_newer_write_cancels_a_running_one() {
 }
 
 #[test]
+fn a_subnets_single_prefix_counts_before_a_list_of_one() {
+    let mut arm = Driver::new();
+    let copied = json!({"addressPrefix": "10.2.0.0/24", "addressPrefixes": ["10.0.0.0/8"]});
+    let created = arm.send("PUT", &format!("{SUBNET}2"), json!({"properties": copied}));
+    assert_eq!(created.status, 201);
+}
+
+#[test]
 fn children_take_turns_and_their_parent_overtakes_them() {
     let mut arm = Driver::new();
     let subnet = |prefix| json!({"properties": {"addressPrefix": prefix}});

@@ -117,6 +117,10 @@ pub fn present_peering(store: &Store, network: &Resource, peering: &mut Value) {
 pub fn prefixes(subnet: &Value) -> Result<Vec<IpNet>> {
     match subnet.items("properties/addressPrefixes") {
         [] => parse([subnet.at("properties/addressPrefix")].into_iter()),
+        // CAPZ sends one range in both fields, so that Azure reads this one and asks for no preview feature.
+        [_] if subnet.has("properties/addressPrefix") => {
+            parse([subnet.at("properties/addressPrefix")].into_iter())
+        }
         several => parse(several.iter()),
     }
 }
