@@ -12,7 +12,9 @@ pub fn address_of(private: IpAddr, resources: &[Value]) -> Option<IpAddr> {
         let address = configuration.text("/properties/privateIPAddress");
         address.is_some_and(|address| address.parse() == Ok(private))
     })?;
+    // Security groups and gateways list their subnets too, but only by id.
     let subnet = children(resources, "/properties/subnets")
+        .filter(|subnet| subnet["properties"].is_object())
         .find(|subnet| refers(&own["properties"]["subnet"], subnet));
     let gateway = (resources.iter()).find(|found| {
         subnet.is_some_and(|subnet| refers(&subnet["properties"]["natGateway"], found))
@@ -69,7 +71,7 @@ mod tests {
         let ip = |id, address| json!({"id": id, "properties": {"ipAddress": address}});
         let frontend = |id, ip| json!({"id": id, "properties": {"publicIPAddress": to(ip)}});
         let mut resources = json!([
-            {"properties": {"subnets": [{"id": "subnet", "properties": {"natGateway": to("nat")}}]}},
+            {"properties": {"subnets": [to("subnet"), {"id": "subnet", "properties": {"natGateway": to("nat")}}]}},
             {"properties": {"ipConfigurations": [{"properties": {
                 "privateIPAddress": "10.1.0.4",
                 "subnet": to("SUBNET"),
@@ -93,7 +95,7 @@ mod tests {
         let leaves_from =
             |resources: &Value| address_of("10.1.0.4".parse().unwrap(), resources.items(""));
         for (expected, then_remove) in [
-            ("192.0.2.1", "/0/properties/subnets/0/properties/natGateway"),
+            ("192.0.2.1", "/0/properties/subnets/1/properties/natGateway"),
             (
                 "192.0.2.2",
                 "/1/properties/ipConfigurations/0/properties/publicIPAddress",
