@@ -9,7 +9,7 @@ use kubetrial_harness::{
     Value, ensure, json,
 };
 
-use crate::{any_backend, delete_in_turn, first_address, serve};
+use crate::{delete_in_turn, first_address};
 
 const DNS_LABEL: &str = "azure-dns-label-name";
 
@@ -39,25 +39,25 @@ pub fn specs() -> Vec<Spec> {
 /// The address is the user's and has no tags, so it must outlive the Service.
 async fn static_address(t: Trial) -> Result {
     let (_, address) = users_public_ip(&t, "static").await?;
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public).address(address);
-    serve(&t, &service).await?;
+    let service = Service::new("web", &t.any_backend("web").await?, Public).address(address);
+    t.serve(&service).await?;
     t.delete_service(&service).await
 }
 
 async fn address_annotation(t: Trial) -> Result {
     let (_, address) = users_public_ip(&t, "static").await?;
     let annotation = format!("azure-load-balancer-{}", t.family().as_str().to_lowercase());
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public)
-        .annotation(&annotation, address);
-    serve(&t, &service).await?;
+    let service =
+        Service::new("web", &t.any_backend("web").await?, Public).annotation(&annotation, address);
+    t.serve(&service).await?;
     t.delete_service(&service).await
 }
 
 async fn named_address(t: Trial) -> Result {
     let (id, address) = users_public_ip(&t, "named").await?;
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public)
+    let service = Service::new("web", &t.any_backend("web").await?, Public)
         .annotation("azure-pip-name", id.name());
-    let addresses = serve(&t, &service).await?;
+    let addresses = t.serve(&service).await?;
     ensure!(
         addresses == [address],
         "the Service got {addresses:?}, not the address {address} of {}",
@@ -68,12 +68,12 @@ async fn named_address(t: Trial) -> Result {
 
 /// The provider made the address for the first Service, and must keep it until the second is gone.
 async fn shared_address(t: Trial) -> Result {
-    let first = Service::new("first", &any_backend(&t, "first").await?, Public);
-    let address = first_address(&serve(&t, &first).await?)?;
-    let second = Service::new("second", &any_backend(&t, "second").await?, Public)
+    let first = Service::new("first", &t.any_backend("first").await?, Public);
+    let address = first_address(&t.serve(&first).await?)?;
+    let second = Service::new("second", &t.any_backend("second").await?, Public)
         .ports([Port::Tcp(8080)])
         .address(address);
-    serve(&t, &second).await?;
+    t.serve(&second).await?;
     t.expect_reachable(&first).await?;
     delete_in_turn(&t, &first, &second).await
 }
@@ -81,21 +81,21 @@ async fn shared_address(t: Trial) -> Result {
 /// The address that the provider made must go when the user's takes its place.
 async fn changed_address(t: Trial) -> Result {
     let (_, address) = users_public_ip(&t, "later").await?;
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public);
-    serve(&t, &service).await?;
-    serve(&t, &service.clone().address(address)).await?;
+    let service = Service::new("web", &t.any_backend("web").await?, Public);
+    t.serve(&service).await?;
+    t.serve(&service.clone().address(address)).await?;
     t.delete_service(&service).await
 }
 
 async fn dns_label(t: Trial) -> Result {
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public)
+    let service = Service::new("web", &t.any_backend("web").await?, Public)
         .annotation(DNS_LABEL, t.namespace());
-    serve(&t, &service).await?;
+    t.serve(&service).await?;
     t.delete_service(&service).await
 }
 
 async fn changed_dns_label(t: Trial) -> Result {
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public);
+    let service = Service::new("web", &t.any_backend("web").await?, Public);
     for suffix in ["first", "second"] {
         let label = format!("{}-{suffix}", t.namespace());
         t.apply_service(&service.clone().annotation(DNS_LABEL, label))
@@ -107,7 +107,7 @@ async fn changed_dns_label(t: Trial) -> Result {
 /// The user's address outlives its first Service, and the next must be free to label it anew.
 async fn dns_label_on_static_address(t: Trial) -> Result {
     let (_, address) = users_public_ip(&t, "labelled").await?;
-    let backend = any_backend(&t, "web").await?;
+    let backend = t.any_backend("web").await?;
     for name in ["first", "second"] {
         let service = Service::new(name, &backend, Public)
             .address(address)
@@ -119,8 +119,8 @@ async fn dns_label_on_static_address(t: Trial) -> Result {
 }
 
 async fn private_address(t: Trial) -> Result {
-    let service = Service::new("web", &any_backend(&t, "web").await?, Internal);
-    let given = first_address(&serve(&t, &service).await?)?;
+    let service = Service::new("web", &t.any_backend("web").await?, Internal);
+    let given = first_address(&t.serve(&service).await?)?;
     let arm = t.arm().await?;
     let subnet = arm
         .frontend_at(given)
@@ -131,7 +131,7 @@ async fn private_address(t: Trial) -> Result {
         .flat_map(ipv4_prefixes)
         .find_map(|prefix| prefix.hosts().nth_back(5));
     let free = free.ok_or_else(|| Error::new("the frontend's subnet has no IPv4 prefix"))?;
-    serve(&t, &service.clone().address(free.into())).await?;
+    t.serve(&service.clone().address(free.into())).await?;
     t.delete_service(&service).await
 }
 
@@ -144,9 +144,9 @@ async fn chosen_subnet(t: Trial) -> Result {
         &json!({"properties": {"addressPrefix": prefix.to_string()}}),
     )
     .await?;
-    let service = Service::new("web", &any_backend(&t, "web").await?, Internal)
+    let service = Service::new("web", &t.any_backend("web").await?, Internal)
         .annotation("azure-load-balancer-internal-subnet", subnet.name());
-    let addresses = serve(&t, &service).await?;
+    let addresses = t.serve(&service).await?;
     ensure!(
         matches!(addresses[..], [IpAddr::V4(address)] if prefix.contains(&address)),
         "{addresses:?} is not in {prefix}"

@@ -4,7 +4,7 @@ use kubetrial_harness::Exposure::Public;
 use kubetrial_harness::{ArmId, Error, JsonExt, Need, Result, Service, Spec, Trial, Value, json};
 
 use crate::addresses::users_public_ip;
-use crate::{any_backend, first_address, serve};
+use crate::first_address;
 
 pub fn specs() -> Vec<Spec> {
     vec![
@@ -22,8 +22,8 @@ pub fn specs() -> Vec<Spec> {
 }
 
 async fn resync(t: Trial) -> Result {
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public);
-    serve(&t, &service).await?;
+    let service = Service::new("web", &t.any_backend("web").await?, Public);
+    t.serve(&service).await?;
     let mut written = t.writes_during(t.resync(&service)).await?;
     // Azure Service Operator writes these on a schedule of its own.
     written.retain(|id| !id.kind().starts_with("virtualnetworks") && id.kind() != "natgateways");
@@ -74,8 +74,8 @@ async fn foreign_resources(t: Trial) -> Result {
         .await?;
     }
 
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public);
-    serve(&t, &service).await?;
+    let service = Service::new("web", &t.any_backend("web").await?, Public);
+    t.serve(&service).await?;
     t.delete_service(&service).await
 }
 
@@ -87,7 +87,7 @@ enum Removed {
 
 /// Somebody has already removed a part of the Service from ARM when it is deleted.
 async fn removed_by_hand(t: Trial, removed: Removed) -> Result {
-    let backend = any_backend(&t, "web").await?;
+    let backend = t.any_backend("web").await?;
     let [neighbour, service] =
         ["neighbour", "web"].map(|name| Service::new(name, &backend, Public));
     t.apply_service(&neighbour).await?;

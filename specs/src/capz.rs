@@ -4,7 +4,6 @@ use kubetrial_harness::Exposure::Public;
 use kubetrial_harness::{Error, Need, Os, PoolKind, Result, Service, Spec, Trial, json};
 
 use crate::pools::a_pool;
-use crate::{any_backend, serve};
 
 pub fn specs() -> Vec<Spec> {
     let disruption = [Need::ClusterApi, Need::Disruption];
@@ -31,8 +30,8 @@ async fn control_plane(t: Trial) -> Result {
     let mut pools = t.topology().pools.into_iter();
     let pool = pools.find(|pool| pool.kind == PoolKind::ControlPlane);
     let pool = pool.ok_or_else(|| Error::skip("needs a control plane of machines"))?;
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public);
-    serve(&t, &service).await?;
+    let service = Service::new("web", &t.any_backend("web").await?, Public);
+    t.serve(&service).await?;
     for replicas in [3, 1] {
         t.scale(&pool.name, replicas).await?;
         expect_in_order(&t, &service).await?;
@@ -63,8 +62,8 @@ async fn unhealthy_machine(t: Trial) -> Result {
 
 /// CAPZ writes the whole security group, in which the provider has its rules too.
 async fn security_rules(t: Trial) -> Result {
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public);
-    serve(&t, &service).await?;
+    let service = Service::new("web", &t.any_backend("web").await?, Public);
+    t.serve(&service).await?;
     let rule = json!({
         "name": t.namespace(), "description": "A rule of CAPZ's own", "priority": 3999,
         "action": "Deny", "direction": "Inbound", "protocol": "Tcp",
@@ -80,8 +79,8 @@ async fn security_rules(t: Trial) -> Result {
 
 /// Provisioning is the test. This shows that what came of the class is a working cluster.
 async fn cluster_class(t: Trial) -> Result {
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public);
-    serve(&t, &service).await?;
+    let service = Service::new("web", &t.any_backend("web").await?, Public);
+    t.serve(&service).await?;
     expect_in_order(&t, &service).await?;
     t.delete_service(&service).await
 }
@@ -101,7 +100,7 @@ async fn durable_service(t: &Trial, os: Os) -> Result<Service> {
         "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "web"}}},
     }))
     .await?;
-    serve(t, &service).await?;
+    t.serve(&service).await?;
     Ok(service)
 }
 

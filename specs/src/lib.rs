@@ -13,7 +13,7 @@ mod security;
 
 use std::net::IpAddr;
 
-use kubetrial_harness::{Backend, Error, Os, Result, Service, Spec, Trial};
+use kubetrial_harness::{Error, Result, Service, Spec, Trial};
 
 /// Every built-in spec.
 pub fn all() -> Vec<Spec> {
@@ -32,19 +32,6 @@ pub fn all() -> Vec<Spec> {
     .iter()
     .flat_map(|specs| specs())
     .collect()
-}
-
-/// A backend for the specs that do not care where it runs: on Linux, unless all workers run Windows.
-async fn any_backend(t: &Trial, name: &str) -> Result<Backend> {
-    let os = t.topology().workers().map(|pool| pool.os).min();
-    t.backend(name, os.unwrap_or(Os::Linux)).await
-}
-
-/// Creates or changes a Service, and expects it to be wired in ARM and to answer.
-async fn serve(t: &Trial, service: &Service) -> Result<Vec<IpAddr>> {
-    let addresses = t.apply_service(service).await?;
-    t.expect_reachable(service).await?;
-    Ok(addresses)
 }
 
 /// Deletes `first`, expects `second` to be wired and to answer as before, and deletes that too.

@@ -3,7 +3,7 @@
 use kubetrial_harness::Exposure::{self, Internal, Public};
 use kubetrial_harness::{Family, Feature, Need, Os, Result, Service, Spec, Trial, ensure};
 
-use crate::{any_backend, delete_in_turn, serve};
+use crate::delete_in_turn;
 
 pub fn specs() -> Vec<Spec> {
     let mut specs = Vec::new();
@@ -56,32 +56,32 @@ async fn create_and_delete(t: Trial, exposure: Exposure, os: Os, family: Option<
 
 /// The second Service meets a load balancer whose pool is already filled.
 async fn second_service(t: Trial) -> Result {
-    let first = Service::new("first", &any_backend(&t, "first").await?, Public);
-    let second = Service::new("second", &any_backend(&t, "second").await?, Public);
-    serve(&t, &first).await?;
-    serve(&t, &second).await?;
+    let first = Service::new("first", &t.any_backend("first").await?, Public);
+    let second = Service::new("second", &t.any_backend("second").await?, Public);
+    t.serve(&first).await?;
+    t.serve(&second).await?;
     t.expect_reachable(&first).await?;
     delete_in_turn(&t, &first, &second).await
 }
 
 /// With the cluster to itself, each Service is the last on its load balancer and takes it along.
 async fn delete_in_order(t: Trial, first: Exposure, second: Exposure) -> Result {
-    let backend = any_backend(&t, "web").await?;
+    let backend = t.any_backend("web").await?;
     let (first, second) = (
         Service::new("first", &backend, first),
         Service::new("second", &backend, second),
     );
-    serve(&t, &first).await?;
-    serve(&t, &second).await?;
+    t.serve(&first).await?;
+    t.serve(&second).await?;
     t.delete_service(&first).await?;
     t.expect_reachable(&second).await?;
     t.delete_service(&second).await
 }
 
 async fn with_both_families(t: Trial, exposure: Exposure) -> Result {
-    let service = Service::new("web", &any_backend(&t, "web").await?, exposure)
-        .families(t.topology().families);
-    let addresses = serve(&t, &service).await?;
+    let service =
+        Service::new("web", &t.any_backend("web").await?, exposure).families(t.topology().families);
+    let addresses = t.serve(&service).await?;
     ensure!(
         addresses.len() == 2,
         "the Service should have one address of each family, and has {addresses:?}"
@@ -90,15 +90,15 @@ async fn with_both_families(t: Trial, exposure: Exposure) -> Result {
 }
 
 async fn to_public_and_back(t: Trial) -> Result {
-    let service = Service::new("web", &any_backend(&t, "web").await?, Internal);
-    serve(&t, &service).await?;
-    serve(&t, &service.clone().exposure(Public)).await?;
-    serve(&t, &service).await?;
+    let service = Service::new("web", &t.any_backend("web").await?, Internal);
+    t.serve(&service).await?;
+    t.serve(&service.clone().exposure(Public)).await?;
+    t.serve(&service).await?;
     t.delete_service(&service).await
 }
 
 async fn many_services(t: Trial) -> Result {
-    let backend = any_backend(&t, "web").await?;
+    let backend = t.any_backend("web").await?;
     let services: Vec<Service> = (1..=5)
         .map(|number| Service::new(&format!("web-{number}"), &backend, Public))
         .collect();

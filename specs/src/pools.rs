@@ -5,8 +5,6 @@ use kubetrial_harness::{
     Error, Family, JsonExt, Need, Pool, PoolKind, Result, Service, Spec, Trial, Value, ensure, json,
 };
 
-use crate::{any_backend, serve};
-
 const EXCLUDE: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 /// How many chances `pools::settle` gives CAPZ to make a pass without a write.
 const PASSES: usize = 3;
@@ -80,8 +78,8 @@ async fn settle(t: Trial) -> Result {
 
 async fn scale_out_and_in(t: Trial) -> Result {
     let pool = a_pool(&t, |_| true)?;
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public);
-    serve(&t, &service).await?;
+    let service = Service::new("web", &t.any_backend("web").await?, Public);
+    t.serve(&service).await?;
     t.scale(&pool.name, pool.replicas + 1).await?;
     t.expect_pools_match(&service).await?;
     t.expect_reachable(&service).await?;
@@ -94,8 +92,8 @@ async fn scale_out_and_in(t: Trial) -> Result {
 /// An empty scale set still refers to the pools, though no member leads the provider to it.
 async fn scale_to_zero(t: Trial) -> Result {
     let pool = a_pool(&t, |pool| pool.kind == PoolKind::ScaleSet)?;
-    let service = Service::new("web", &any_backend(&t, "web").await?, Internal);
-    serve(&t, &service).await?;
+    let service = Service::new("web", &t.any_backend("web").await?, Internal);
+    t.serve(&service).await?;
     t.scale(&pool.name, 0).await?;
     t.delete_service(&service).await
 }
@@ -103,7 +101,7 @@ async fn scale_to_zero(t: Trial) -> Result {
 /// The provider writes a scale set that it has cached, just after an autoscaler has grown it.
 async fn autoscaled_capacity(t: Trial) -> Result {
     let pool = a_pool(&t, |pool| pool.kind == PoolKind::ScaleSet)?;
-    let backend = any_backend(&t, "web").await?;
+    let backend = t.any_backend("web").await?;
     let (public, internal) = (
         Service::new("public", &backend, Public),
         Service::new("internal", &backend, Internal),
@@ -171,8 +169,8 @@ async fn deleted_node(t: Trial) -> Result {
 
 /// A public Service that answers, and a worker that its backend does not need.
 async fn service_and_spare_node(t: &Trial) -> Result<(Service, String)> {
-    let service = Service::new("web", &any_backend(t, "web").await?, Public);
-    serve(t, &service).await?;
+    let service = Service::new("web", &t.any_backend("web").await?, Public);
+    t.serve(&service).await?;
     let (pods, nodes) = (t.list("v1", "Pod").await?, t.list("v1", "Node").await?);
     let serves = |node: &Value| {
         pods.iter().any(|pod| {

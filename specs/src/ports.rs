@@ -4,8 +4,6 @@ use kubetrial_harness::Exposure::{Internal, Public};
 use kubetrial_harness::Port::{self, Tcp, Udp};
 use kubetrial_harness::{Family, Feature, JsonExt, Need, Result, Service, Spec, Trial, ensure};
 
-use crate::{any_backend, serve};
-
 pub fn specs() -> Vec<Spec> {
     vec![
         Spec::new("lb::several_ports", |t| {
@@ -28,17 +26,17 @@ pub fn specs() -> Vec<Spec> {
 
 async fn with_ports(t: Trial, ports: &[Port]) -> Result {
     let service =
-        Service::new("web", &any_backend(&t, "web").await?, Public).ports(ports.iter().copied());
-    serve(&t, &service).await?;
+        Service::new("web", &t.any_backend("web").await?, Public).ports(ports.iter().copied());
+    t.serve(&service).await?;
     t.delete_service(&service).await
 }
 
 async fn changed_ports(t: Trial) -> Result {
     let service =
-        Service::new("web", &any_backend(&t, "web").await?, Public).ports([Tcp(80), Tcp(81)]);
-    let before = serve(&t, &service).await?;
+        Service::new("web", &t.any_backend("web").await?, Public).ports([Tcp(80), Tcp(81)]);
+    let before = t.serve(&service).await?;
     let service = service.ports([Tcp(81), Tcp(82)]);
-    let after = serve(&t, &service).await?;
+    let after = t.serve(&service).await?;
     ensure!(
         before == after,
         "changing its ports moved the Service from {before:?} to {after:?}"
@@ -48,10 +46,10 @@ async fn changed_ports(t: Trial) -> Result {
 
 /// Two ports must share one all-ports rule.
 async fn ha_ports(t: Trial) -> Result {
-    let service = Service::new("web", &any_backend(&t, "web").await?, Internal)
+    let service = Service::new("web", &t.any_backend("web").await?, Internal)
         .ports([Tcp(80), Tcp(443)])
         .annotation("azure-load-balancer-enable-high-availability-ports", true);
-    serve(&t, &service).await?;
+    t.serve(&service).await?;
     t.delete_service(&service).await
 }
 
@@ -59,7 +57,7 @@ async fn ha_ports(t: Trial) -> Result {
 /// of the node's own address, where kube-proxy does not listen. The rule is checked as well as a
 /// request, since on Azure a pod's request never meets it.
 async fn dual_stack_ha_ports(t: Trial) -> Result {
-    let service = Service::new("web", &any_backend(&t, "web").await?, Internal)
+    let service = Service::new("web", &t.any_backend("web").await?, Internal)
         .families([Family::V4, Family::V6])
         .annotation("azure-load-balancer-enable-high-availability-ports", true);
     let addresses = t.apply_service(&service).await?;
@@ -80,9 +78,8 @@ async fn dual_stack_ha_ports(t: Trial) -> Result {
 
 async fn idle_timeout(t: Trial) -> Result {
     const MINUTES: &str = "azure-load-balancer-tcp-idle-timeout";
-    let service =
-        Service::new("web", &any_backend(&t, "web").await?, Public).annotation(MINUTES, 5);
-    serve(&t, &service).await?;
+    let service = Service::new("web", &t.any_backend("web").await?, Public).annotation(MINUTES, 5);
+    t.serve(&service).await?;
     let service = service.annotation(MINUTES, 30);
     t.apply_service(&service).await?;
     t.delete_service(&service).await
@@ -90,8 +87,8 @@ async fn idle_timeout(t: Trial) -> Result {
 
 /// Packets then arrive at the nodes' own addresses and ports, which the security group must open.
 async fn no_floating_ip(t: Trial) -> Result {
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public)
+    let service = Service::new("web", &t.any_backend("web").await?, Public)
         .annotation("azure-disable-load-balancer-floating-ip", true);
-    serve(&t, &service).await?;
+    t.serve(&service).await?;
     t.delete_service(&service).await
 }

@@ -3,8 +3,6 @@
 use kubetrial_harness::Exposure::Public;
 use kubetrial_harness::{Family, Feature, Need, Result, Service, Spec, Trial, json};
 
-use crate::{any_backend, serve};
-
 const PROTOCOL: &str = "azure-load-balancer-health-probe-protocol";
 const PATH: &str = "azure-load-balancer-health-probe-request-path";
 
@@ -26,38 +24,38 @@ pub fn specs() -> Vec<Spec> {
 }
 
 async fn local_traffic(t: Trial, family: Option<Family>) -> Result {
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public)
+    let service = Service::new("web", &t.any_backend("web").await?, Public)
         .families([family.unwrap_or(t.family())])
         .local();
-    serve(&t, &service).await?;
+    t.serve(&service).await?;
     let service = service.spec(&json!({"externalTrafficPolicy": "Cluster"}));
-    serve(&t, &service).await?;
+    t.serve(&service).await?;
     t.delete_service(&service).await
 }
 
 /// The policy asks for an HTTP probe and the annotation for TCP; ARM refuses a mix of the two.
 async fn local_tcp_probe(t: Trial) -> Result {
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public)
+    let service = Service::new("web", &t.any_backend("web").await?, Public)
         .local()
         .annotation(PROTOCOL, "tcp");
-    serve(&t, &service).await?;
+    t.serve(&service).await?;
     t.delete_service(&service).await
 }
 
 /// The probe asks each of `paths` in turn.
 async fn http_probe(t: Trial, paths: &[&str]) -> Result {
     let service =
-        Service::new("web", &any_backend(&t, "web").await?, Public).annotation(PROTOCOL, "Http");
+        Service::new("web", &t.any_backend("web").await?, Public).annotation(PROTOCOL, "Http");
     for path in paths {
-        serve(&t, &service.clone().annotation(PATH, path)).await?;
+        t.serve(&service.clone().annotation(PATH, path)).await?;
     }
     t.delete_service(&service).await
 }
 
 async fn probe_interval(t: Trial) -> Result {
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public)
+    let service = Service::new("web", &t.any_backend("web").await?, Public)
         .annotation("azure-load-balancer-health-probe-interval", 7)
         .annotation("azure-load-balancer-health-probe-num-of-probe", 3);
-    serve(&t, &service).await?;
+    t.serve(&service).await?;
     t.delete_service(&service).await
 }

@@ -3,7 +3,7 @@
 use kubetrial_harness::Exposure::Public;
 use kubetrial_harness::{Family, Need, Result, Service, Spec, Trial, json};
 
-use crate::{any_backend, delete_in_turn, serve};
+use crate::delete_in_turn;
 
 pub fn specs() -> Vec<Spec> {
     vec![
@@ -13,7 +13,7 @@ pub fn specs() -> Vec<Spec> {
 }
 
 async fn source_ranges(t: Trial) -> Result {
-    let service = Service::new("web", &any_backend(&t, "web").await?, Public);
+    let service = Service::new("web", &t.any_backend("web").await?, Public);
     let only_from = |ranges: &[&str]| {
         service
             .clone()
@@ -22,17 +22,17 @@ async fn source_ranges(t: Trial) -> Result {
     // Nobody lives in this range, which is reserved for documentation.
     t.apply_service(&only_from(&["203.0.113.248/29"])).await?;
     t.expect_unreachable(&service).await?;
-    serve(&t, &only_from(&["0.0.0.0/1", "128.0.0.0/1"])).await?;
+    t.serve(&only_from(&["0.0.0.0/1", "128.0.0.0/1"])).await?;
     t.delete_service(&service).await
 }
 
 /// One rule lists both addresses, and deleting one Service must take out only its own.
 async fn shared_security_rule(t: Trial) -> Result {
-    let backend = any_backend(&t, "web").await?;
+    let backend = t.any_backend("web").await?;
     let [first, second] = ["first", "second"].map(|name| {
         Service::new(name, &backend, Public).annotation("azure-shared-securityrule", true)
     });
-    serve(&t, &first).await?;
-    serve(&t, &second).await?;
+    t.serve(&first).await?;
+    t.serve(&second).await?;
     delete_in_turn(&t, &first, &second).await
 }
