@@ -122,11 +122,7 @@ impl Draft {
             let before = self.old.as_ref().and_then(|old| old.children.get(&key));
             let id = before.cloned().unwrap_or_else(|| id.into());
             if self.children.insert(key, id.clone()).is_some() {
-                let message = format!(
-                    "Resource {} has two child resources with the same name ({name}).",
-                    self.id
-                );
-                return refuse("DuplicateResourceName", message);
+                return same_name_twice(&self.id, name);
             }
             drop_derived(&id, child);
             child.set("name", key::name(&id));
@@ -169,4 +165,9 @@ pub fn location(body: &Value) -> Result<String> {
         ),
         location => Ok(location),
     }
+}
+
+pub fn same_name_twice(parent: &str, name: &str) -> Result<()> {
+    let message = format!("Resource {parent} has two child resources with the same name ({name}).");
+    refuse("DuplicateResourceName", message)
 }

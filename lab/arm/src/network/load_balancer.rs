@@ -1,12 +1,12 @@
 //! Load balancers.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
 use super::private_address;
 use crate::{
-    draft::Draft,
+    draft::{Draft, same_name_twice},
     error::{Result, refuse},
     json::{Json, named},
     store::Store,
@@ -37,6 +37,7 @@ pub fn prepare(store: &Store, draft: &mut Draft) -> Result<()> {
     private_address::assign(store, draft, FRONTENDS)?;
     let doc = &mut draft.doc;
     for pool in doc.items_mut(POOLS) {
+        check_address_names(pool)?;
         if pool.items(ADDRESSES).is_empty() {
             pool.unset(ADDRESSES);
         }
@@ -86,6 +87,17 @@ fn check_frontends(frontends: &[Value]) -> Result<()> {
             let message =
                 format!("Frontend {id} would make the load balancer both public and internal.");
             return refuse("LoadBalancerHasBothPublicAndPrivateFrontends", message);
+        }
+    }
+    Ok(())
+}
+
+fn check_address_names(pool: &Value) -> Result<()> {
+    let mut seen = HashSet::new();
+    for address in pool.items(ADDRESSES) {
+        let (id, name) = (pool.text("id"), address.text("name"));
+        if !name.is_empty() && !seen.insert(name.to_lowercase()) {
+            return same_name_twice(id, name);
         }
     }
     Ok(())

@@ -80,6 +80,27 @@ async fn a_nic_or_scale_set_joins_one_load_balancer_of_each_type() {
 }
 
 #[tokio::test]
+async fn a_pool_s_addresses_need_different_names() {
+    let arm = Arm::start().await;
+    let pool = arm.balancer("lb", false).await;
+    let addresses = |names: [&str; 2]| {
+        let entries = names.iter().zip(["10.1.0.8", "10.1.0.9"]);
+        let entries =
+            entries.map(|(name, ip)| json!({"name": name, "properties": {"ipAddress": ip}}));
+        json!({"loadBalancerBackendAddresses": entries.collect::<Vec<_>>()})
+    };
+    arm.try_put(&pool, json!({"properties": addresses(["node", "Node"])}))
+        .await
+        .is_error(400, "DuplicateResourceName");
+    let pools = json!([{"name": "pool", "properties": addresses(["node", "node"])}]);
+    put_balancer(&arm, "backendAddressPools", pools)
+        .await
+        .is_error(400, "DuplicateResourceName");
+    arm.put(&pool, json!({"properties": addresses(["a", "b"])}))
+        .await;
+}
+
+#[tokio::test]
 async fn rules_must_differ() {
     let arm = Arm::start().await;
     let put =
