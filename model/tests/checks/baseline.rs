@@ -122,6 +122,24 @@ fn the_parts_of_a_vm_may_go_only_with_it() {
 }
 
 #[test]
+fn it_holds_what_no_service_made() {
+    let world = in_tree();
+    let baseline = Baseline::of(&world.arm());
+    assert!(baseline.holds(&world.id(MINE)));
+    assert!(baseline.holds(&world.id("allow_ssh")));
+    assert!(!baseline.holds(&world.id("{web}-TCP-80-Internet")));
+}
+
+#[test]
+fn a_null_field_counts_as_absent() {
+    let world = in_tree();
+    let (mut baseline, mut with_null) = (Baseline::of(&world.arm()), world.get(MINE));
+    with_null["properties"]["note"] = Value::Null;
+    baseline.learn(&with_null);
+    assert_eq!(baseline.changes(&world.arm(), &world.config), []);
+}
+
+#[test]
 fn a_spec_s_own_change_is_accepted() {
     let (before, mut baseline) = (in_tree(), Baseline::of(&in_tree().arm()));
     let group = before.id("demo-controlplane-nsg");
