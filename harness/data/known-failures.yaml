@@ -160,3 +160,12 @@ failures:
     out-of-tree: ">=1.28"
     specs: ["lb::dual_stack_ha_ports"]
     error: has no floating IP
+
+  # getVMManagementTypeByProviderID returns an error, not "no such instance", for a VM that it has not listed.
+  # Seen on v1.34.3, and reported from Azure in cloud-provider-azure#3921. v1.26.0 and v1.36.5 have that code too.
+  - id: node-outlives-vm
+    summary: the provider never deletes the Node of a VM that is gone, unless that was an instance of a Uniform scale set
+    out-of-tree: ">=1.26"
+    without: [scale-set]
+    specs: ["nodes::without_machine"]
+    check: node-deletion
