@@ -24,9 +24,9 @@ pub mod cli;
 use std::process::ExitCode;
 
 pub use kubetrial_harness::{
-    ArmId, ArmState, Backend, Error, Exposure, Family, Feature, Frontend, IpConfiguration, JsonExt,
-    Need, Os, Pool, PoolKind, Port, Result, Service, Spec, Suite, Topology, Trial, Value, ensure,
-    json,
+    ArmCall, ArmFault, ArmId, ArmState, Backend, Error, Exposure, Family, Feature, Frontend,
+    InjectedFault, IpConfiguration, JsonExt, Need, Os, Pool, PoolKind, Port, Result, Service, Spec,
+    Suite, Topology, Trial, Value, ensure, json,
 };
 
 /// The built-in specs and flavors.

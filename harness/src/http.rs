@@ -8,6 +8,8 @@ use tokio::time::Instant;
 use crate::error::{UsageError, with_causes};
 use crate::settings::Variables;
 
+pub const USER_AGENT: &str = concat!("kubetrial/", env!("CARGO_PKG_VERSION"));
+
 /// Pauses that grow from `shortest` to `longest`, without end.
 pub fn pauses(shortest: Duration, longest: Duration) -> impl Iterator<Item = Duration> + Send {
     ExponentialBuilder::new()
@@ -107,7 +109,7 @@ pub async fn download(
 /// A client for `endpoint` that trusts the system's roots, `SSL_CERT_FILE` and `KUBETRIAL_CA_FILE`.
 pub fn client(endpoint: &url::Url, variables: &Variables) -> Result<reqwest::Client, UsageError> {
     let mut builder = reqwest::Client::builder()
-        .user_agent(concat!("kubetrial/", env!("CARGO_PKG_VERSION")))
+        .user_agent(USER_AGENT)
         .connect_timeout(Duration::from_secs(20))
         .read_timeout(Duration::from_secs(90));
     let local = endpoint.host_str().is_some_and(is_loopback);

@@ -54,13 +54,14 @@ pub mod run;
 
 pub use cluster::Feature;
 pub use error::{Error, Result};
+pub use kubetrial_model::call::ArmCall;
 pub use kubetrial_model::json::JsonExt;
 pub use kubetrial_model::topology::{Pool, PoolKind, Topology};
 pub use kubetrial_model::{ArmId, ArmState, Family, Frontend, IpConfiguration, Os};
 pub use need::Need;
 pub use serde_json::{Value, json};
 pub use spec::{Spec, Suite};
-pub use trial::{Backend, Exposure, Port, Service, Trial};
+pub use trial::{ArmFault, Backend, Exposure, InjectedFault, Port, Service, Trial};
 
 /// What the `kubetrial` command is built from. Specs need none of it, and it may change in any release.
 #[doc(hidden)]

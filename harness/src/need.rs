@@ -31,7 +31,16 @@ pub enum Need {
     ClusterApi,
     /// A cluster that was made from a ClusterClass.
     ClusterClass,
+    /// A provider that the spec can restart, give other settings and make calls fail for, as a
+    /// lab's is. It implies [`Need::Alone`].
+    ProviderControl,
+    /// An out-of-tree provider of the release 1.N or a later one.
+    ProviderSince(u64),
 }
+
+/// What [`Need::ProviderControl`] asks for, in words.
+pub(crate) const CONTROL: &str =
+    "a provider whose settings can be changed and whose calls can be watched, as in the lab";
 
 impl Need {
     pub(crate) fn unmet_by(self, topology: &Topology) -> Option<String> {
@@ -49,7 +58,12 @@ impl Need {
             Self::ScaleSet => (has_pool(PoolKind::ScaleSet), "a scale set".into()),
             Self::StandaloneVms => (has_pool(PoolKind::StandaloneVms), "standalone VMs".into()),
             Self::ClusterClass => (topology.from_class, "a ClusterClass".into()),
-            Self::Feature(_) | Self::Alone | Self::Disruption | Self::ClusterApi => return None,
+            Self::Feature(_)
+            | Self::Alone
+            | Self::Disruption
+            | Self::ClusterApi
+            | Self::ProviderControl
+            | Self::ProviderSince(_) => return None,
         };
         (!met).then_some(words)
     }
@@ -59,6 +73,7 @@ impl Need {
 pub fn is_met(need: Need, topology: &Topology, provider: &Provider) -> bool {
     match need {
         Need::Feature(feature) => provider.has(feature),
+        Need::ProviderSince(minor) => provider.is_since(minor),
         need => need.unmet_by(topology).is_none(),
     }
 }
@@ -88,6 +103,7 @@ pub enum NeedName {
     DnsLabelChange,
     ClusterApi,
     ClusterClass,
+    ProviderControl,
 }
 
 impl From<NeedName> for Need {
@@ -110,6 +126,7 @@ impl From<NeedName> for Need {
             NeedName::DnsLabelChange => Self::Feature(Feature::DnsLabelChange),
             NeedName::ClusterApi => Self::ClusterApi,
             NeedName::ClusterClass => Self::ClusterClass,
+            NeedName::ProviderControl => Self::ProviderControl,
         }
     }
 }

@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use kubetrial_model::topology::Topology;
 
 use crate::cluster::Cluster;
-use crate::need::Need;
+use crate::need::{CONTROL, Need};
 use crate::{Result, Trial};
 
 /// A scenario. It runs on every cluster that has what it needs.
@@ -16,6 +16,7 @@ pub struct Spec {
     pub(crate) name: String,
     pub(crate) needs: Vec<Need>,
     pub(crate) basic: bool,
+    pub(crate) on_one_flavor: bool,
     pub(crate) body: Arc<dyn Fn(Trial) -> BoxFuture<'static, Result> + Send + Sync>,
 }
 
@@ -32,6 +33,7 @@ impl Spec {
             name: name.into(),
             needs: Vec::new(),
             basic: false,
+            on_one_flavor: false,
             body: Arc::new(move |trial| body(trial).boxed()),
         }
     }
@@ -50,12 +52,24 @@ impl Spec {
         self
     }
 
+    /// Marks it as one to which a cluster's shape matters no further than its needs say. Of the
+    /// flavors that a run selects, only the first that fits gets it.
+    #[must_use]
+    pub fn on_one_flavor(mut self) -> Self {
+        self.on_one_flavor = true;
+        self
+    }
+
+    pub(crate) fn controls_provider(&self) -> bool {
+        self.needs.contains(&Need::ProviderControl)
+    }
+
     pub(crate) fn disrupts(&self) -> bool {
         self.needs.contains(&Need::Disruption)
     }
 
     pub(crate) fn runs_alone(&self) -> bool {
-        self.disrupts() || self.needs.contains(&Need::Alone)
+        self.disrupts() || self.controls_provider() || self.needs.contains(&Need::Alone)
     }
 
     /// Why it does not apply to `cluster`.
@@ -74,6 +88,11 @@ impl Spec {
                 "{feature:?}, which the provider ({}) lacks",
                 cluster.provider
             )),
+            Need::ProviderSince(minor) if !cluster.provider.is_since(*minor) => Some(format!(
+                "the out-of-tree provider v1.{minor} or later, and this is {}",
+                cluster.provider
+            )),
+            Need::ProviderControl if !cluster.can_be_steered() => Some(CONTROL.into()),
             _ => None,
         });
         self.unmet_by(&cluster.topology.lock())

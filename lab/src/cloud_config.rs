@@ -41,20 +41,28 @@ pub fn read_overlay(path: &Path) -> Result<Settings, Error> {
     let text = text::read(path).map_err(|error| Error::Usage(error.to_string()))?;
     let overlay: Settings =
         yaml::parse(&name, &text).map_err(|error| Error::Usage(error.to_string()))?;
-    let pinned = pinned();
-    for (key, value) in &overlay {
-        let unpins = |(name, fixed): &(&str, Value)| same_key(key, name) && value != fixed;
-        if pinned.iter().any(unpins) {
-            let line = text.lines().position(|line| line.contains(key.as_str()));
-            let why = format!(
-                "`{key}` cannot be changed: the lab sets it to keep the provider on its emulator, \
-                 away from Azure and the metadata address. Remove it"
-            );
-            let error = text::InputError::new(name, line.map(|index| index + 1), why);
-            return Err(Error::Usage(error.to_string()));
-        }
+    if let Some(key) = unpinned(&overlay) {
+        let line = text.lines().position(|line| line.contains(key));
+        let error = text::InputError::new(name, line.map(|index| index + 1), why_pinned(key));
+        return Err(Error::Usage(error.to_string()));
     }
     Ok(overlay)
+}
+
+/// The first key with which `overlay` would change a pinned setting.
+pub fn unpinned(overlay: &Settings) -> Option<&str> {
+    let pinned = pinned();
+    let unpins = |(key, value): &(&String, &Value)| {
+        (pinned.iter()).any(|(name, fixed)| same_key(key, name) && *value != fixed)
+    };
+    overlay.iter().find(unpins).map(|(key, _)| key.as_str())
+}
+
+pub fn why_pinned(key: &str) -> String {
+    format!(
+        "`{key}` cannot be changed: the lab sets it to keep the provider on its emulator, \
+         away from Azure and the metadata address. Remove it"
+    )
 }
 
 /// The settings that the provider gets, and a notice for each feature of `machine`'s that is lost.
@@ -80,6 +88,11 @@ pub fn compose(
         set(&mut machine, key, value.clone());
     }
     (machine, notices)
+}
+
+/// The cluster's own resource group.
+pub fn home(settings: &Settings) -> Option<&str> {
+    get(settings, "resourceGroup")?.as_str()
 }
 
 /// The resource groups in which the provider makes or changes things.

@@ -10,6 +10,7 @@ use crate::cloud_config::Settings;
 use crate::control_plane::Runtime;
 use crate::management::Notices;
 use crate::network::Network;
+use crate::provider_extras::Extras;
 
 pub struct Context {
     pub runtime: Runtime,
@@ -22,6 +23,7 @@ pub struct Context {
 
 /// How a cloud provider reaches the emulator.
 pub struct ProviderAccess {
+    /// Each cluster's provider signs in as a copy of it with an id of its own.
     pub principal: Principal,
     /// For cloud-node-manager. On Azure that needs no secret, so this never expires.
     pub node_principal: Principal,
@@ -30,4 +32,5 @@ pub struct ProviderAccess {
     pub ca_file: PathBuf,
     /// The user's `--cloud-config`.
     pub overlay: Settings,
+    pub extras: Extras,
 }

@@ -24,6 +24,7 @@ use crate::management::{Management, Notices};
 use crate::network::Network;
 use crate::pki::Authority;
 use crate::process::Launcher;
+use crate::provider_extras::Extras;
 use crate::proxy::{self, Tunnels};
 use crate::scratch::{self, Scratch};
 use crate::tasks::Tasks;
@@ -46,6 +47,7 @@ impl Lab {
         check_faults(&options)?;
         let overlay = options.cloud_config.as_deref();
         let overlay = overlay.map(cloud_config::read_overlay).transpose()?;
+        let extras = Extras::of(&options)?;
         let scratch = Scratch::create(&options.dir.clone().unwrap_or_else(std::env::temp_dir))?;
         let tasks = Tasks::default();
         let stop_when_dropped = tasks.stop.clone().drop_guard();
@@ -58,6 +60,7 @@ impl Lab {
                 launcher,
                 listener,
                 overlay: overlay.unwrap_or_default(),
+                extras,
                 faults: options.faults.clone(),
             };
             tokio::select! {
@@ -115,6 +118,7 @@ struct Parts {
     launcher: Launcher,
     listener: TcpListener,
     overlay: cloud_config::Settings,
+    extras: Extras,
     faults: Vec<Fault>,
 }
 
@@ -160,7 +164,7 @@ impl Parts {
         let (user, mut provider, node_principal) = (principal(), principal(), principal());
         provider.expired = self.faults.contains(&Fault::ExpiredSecret);
         let mut azure = arm::Config::new(tls);
-        azure.principals = vec![user.clone(), provider.clone(), node_principal.clone()];
+        azure.principals = vec![user.clone()];
         azure.faults = self.faults.iter().filter_map(arm_fault).collect();
         let (subscription, tenant) = (azure.subscription.clone(), azure.tenant.clone());
         let emulator = Emulator::start(azure).await?;
@@ -171,6 +175,7 @@ impl Parts {
             environment_file: folder.join("environment.json"),
             ca_file: folder.join("ca.crt"),
             overlay: self.overlay,
+            extras: self.extras,
         };
         scratch::write(&provider.ca_file, &authority.certificate)?;
         scratch::write(&provider.environment_file, stack_environment(&endpoint))?;

@@ -30,6 +30,7 @@ mod linux {
     pub mod network;
     pub mod pki;
     pub mod process;
+    pub mod provider_extras;
     pub mod proxy;
     pub mod scratch;
     pub mod tasks;
@@ -66,6 +67,12 @@ pub struct Options {
     /// An out-of-tree cloud-controller-manager, to run in place of the in-tree provider: a file, an
     /// image, or a release such as `v1.34.3`.
     pub ccm: Option<PathBuf>,
+    /// An earlier build of it, from which specs can upgrade.
+    pub upgrade_from: Option<PathBuf>,
+    /// Flags for `ccm`, after the lab's own.
+    pub ccm_args: Vec<String>,
+    /// Variables for `ccm`.
+    pub ccm_env: Vec<(String, String)>,
     /// The provider's cloud-node-manager, to initialise each Node in place of the lab.
     pub cnm: Option<PathBuf>,
     /// What turns a template into machines.

@@ -24,6 +24,8 @@ pub struct KnownFailure<Need> {
     error: Option<String>,
     in_tree: Option<VersionReq>,
     out_of_tree: Option<VersionReq>,
+    #[serde(default)]
+    fixed_in: Vec<Version>,
     #[serde(default = "Vec::new")]
     with: Vec<Need>,
     #[serde(default = "Vec::new")]
@@ -31,6 +33,9 @@ pub struct KnownFailure<Need> {
     specs: Vec<String>,
     #[serde(default)]
     spoiled_by: Vec<String>,
+    /// Whether it may also happen in any other spec, which it then does not fail.
+    #[serde(default)]
+    pub anywhere: bool,
 }
 
 /// Where the provider's code is.
@@ -89,9 +94,13 @@ impl<Need> KnownFailure<Need> {
             Tree::Out => &self.out_of_tree,
         };
         let newest = Version::new(u64::MAX, 0, 0);
-        range
-            .as_ref()
-            .is_some_and(|range| range.matches(release.unwrap_or(&newest)))
+        let release = release.unwrap_or(&newest);
+        let has_fix = |fix: &Version| {
+            release >= fix
+                && (release.minor == fix.minor || self.fixed_in.iter().max() == Some(fix))
+        };
+        range.as_ref().is_some_and(|range| range.matches(release))
+            && !self.fixed_in.iter().any(has_fix)
             && self.with.iter().all(&has)
             && !self.without.iter().any(has)
     }

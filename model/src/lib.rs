@@ -3,6 +3,7 @@
 pub mod arm;
 mod arm_id;
 mod arm_state;
+pub mod call;
 pub mod cause;
 pub mod check;
 pub mod flags;
@@ -18,6 +19,7 @@ pub mod redact;
 pub mod references;
 pub mod server;
 pub mod status;
+pub mod steering;
 pub mod substitution;
 pub mod template;
 pub mod text;

@@ -42,21 +42,8 @@ async fn resync(t: Trial) -> Result {
 
 /// The check that follows every spec sees to it that the user's resources are unchanged.
 async fn foreign_resources(t: Trial) -> Result {
-    let (address, _) = users_public_ip(&t, "balancer").await?;
     users_public_ip(&t, "spare").await?;
-    let balancer = t.resource_id(&format!(
-        "Microsoft.Network/loadBalancers/{}",
-        t.namespace()
-    ))?;
-    let frontend =
-        json!({"name": "users", "properties": {"publicIPAddress": {"id": address.as_str()}}});
-    let properties =
-        json!({"frontendIPConfigurations": [frontend], "backendAddressPools": [{"name": "users"}]});
-    t.create_resource(
-        &balancer,
-        &json!({"sku": {"name": "Standard"}, "properties": properties}),
-    )
-    .await?;
+    users_balancer(&t, t.namespace()).await?;
     for group in t
         .arm()
         .await?
@@ -77,6 +64,18 @@ async fn foreign_resources(t: Trial) -> Result {
     let service = Service::new("web", &t.any_backend("web").await?, Public);
     t.serve(&service).await?;
     t.delete_service(&service).await
+}
+
+/// Creates a public load balancer with a frontend and a pool, as a user would.
+pub(crate) async fn users_balancer(t: &Trial, name: &str) -> Result {
+    let (address, _) = users_public_ip(t, "balancer").await?;
+    let balancer = t.resource_id(&format!("Microsoft.Network/loadBalancers/{name}"))?;
+    let frontend =
+        json!({"name": "users", "properties": {"publicIPAddress": {"id": address.as_str()}}});
+    let properties =
+        json!({"frontendIPConfigurations": [frontend], "backendAddressPools": [{"name": "users"}]});
+    let body = json!({"sku": {"name": "Standard"}, "properties": properties});
+    t.create_resource(&balancer, &body).await.map(drop)
 }
 
 #[derive(PartialEq)]

@@ -3,13 +3,23 @@
 mod addresses;
 mod bystanders;
 mod capz;
+mod faults;
+mod inheritance;
+mod inputs;
 mod lifecycle;
+mod machines;
 mod nodes;
+mod options;
 mod pools;
 mod ports;
+mod private_links;
 mod probes;
+mod public_ips;
+mod recent;
 mod routes;
 mod security;
+mod settings;
+mod several;
 
 use std::net::IpAddr;
 
@@ -28,6 +38,15 @@ pub fn all() -> Vec<Spec> {
         routes::specs,
         pools::specs,
         capz::specs,
+        faults::specs,
+        options::specs,
+        inputs::specs,
+        public_ips::specs,
+        private_links::specs,
+        settings::specs,
+        several::specs,
+        machines::specs,
+        inheritance::specs,
     ]
     .iter()
     .flat_map(|specs| specs())

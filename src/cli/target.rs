@@ -78,6 +78,23 @@ pub(super) struct TargetArgs {
     #[arg(long, value_name = "FILE|IMAGE|vX.Y.Z")]
     pub ccm: Vec<PathBuf>,
 
+    /// Lab only: an earlier cloud-controller-manager, for the specs that upgrade from it to --ccm
+    #[arg(long, value_name = "FILE|IMAGE|vX.Y.Z", requires = "ccm")]
+    pub upgrade_from: Option<PathBuf>,
+
+    /// Lab only: a flag for --ccm, as in --ccm-arg=--v=4; repeats
+    #[arg(
+        long = "ccm-arg",
+        value_name = "ARG",
+        requires = "ccm",
+        allow_hyphen_values = true
+    )]
+    pub ccm_args: Vec<String>,
+
+    /// Lab only: a variable for --ccm; repeats
+    #[arg(long, value_name = "NAME=VALUE", requires = "ccm", value_parser = assignment)]
+    pub ccm_env: Vec<(String, String)>,
+
     /// Lab only: the provider's cloud-node-manager, to initialise Nodes in place of the lab
     #[arg(long, value_name = "FILE", requires = "ccm")]
     pub cnm: Option<PathBuf>,
@@ -222,6 +239,7 @@ impl TargetArgs {
     fn lab_flags(&self) -> Vec<String> {
         let files = [
             ("--ccm", self.ccm.first()),
+            ("--upgrade-from", self.upgrade_from.as_ref()),
             ("--cnm", self.cnm.as_ref()),
             ("--controllers", self.controllers.as_ref()),
             ("--capz", self.capz.as_ref()),
@@ -234,7 +252,9 @@ impl TargetArgs {
                 self.faults
                     .iter()
                     .map(|fault| ("--fault", fault.to_string())),
-            );
+            )
+            .chain(self.ccm_args.iter().map(|arg| ("--ccm-arg", arg.clone())))
+            .chain((self.ccm_env.iter()).map(|(name, is)| ("--ccm-env", format!("{name}={is}"))));
         flags
             .flat_map(|(flag, value)| [flag.to_owned(), value])
             .collect()
@@ -259,9 +279,14 @@ impl TargetArgs {
                 .map(|_| release.to_owned())
                 .ok_or_else(|| format!("`{text}` is not a release such as v1.29.4 or 1.29"))
         })?;
+        let verbosity = settings.variables().count("CCM_LOG_VERBOSITY")?;
+        let verbosity = verbosity.map(|level| format!("--v={level}"));
         let options = Options {
             kubernetes_version: version,
             ccm: self.ccm.first().cloned(),
+            upgrade_from: self.upgrade_from.clone(),
+            ccm_args: verbosity.into_iter().chain(self.ccm_args.clone()).collect(),
+            ccm_env: self.ccm_env.clone(),
             cnm: self.cnm.clone(),
             controllers: self.controllers()?,
             capz: self.capz.clone(),
@@ -336,6 +361,12 @@ impl Running {
             lab.stop().await;
         }
     }
+}
+
+fn assignment(text: &str) -> Result<(String, String), String> {
+    let parts = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    let (name, value) = parts.ok_or("write it as NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
 }
 
 /// The variables with which clusterctl's users switch the controllers' features.

@@ -178,9 +178,9 @@ impl Search<'_> {
             .inspect_err(|mistake| self.shared.give_up(mistake))
             .ok()?;
         let test = Test {
-            name: format!("{flavor}::{name}"),
-            spec,
             failed_attempts,
+            tolerated: self.shared.tolerated(),
+            ..Test::new(format!("{flavor}::{name}"), spec)
         };
         if failed_attempts == 0 {
             let rerun =

@@ -10,6 +10,7 @@ use crate::world::Shape;
 use kubetrial_harness::Spec;
 use kubetrial_harness::context::RunContext;
 use kubetrial_harness::run::attempt::{Cleanup, Outcome, attempt};
+use kubetrial_harness::run::known::KnownFailure;
 use kubetrial_harness::run::plan::Test;
 use kubetrial_scenario::Scenario;
 use kubetrial_scenario::format::Step;
@@ -26,6 +27,8 @@ pub(super) struct LaneContext<'a> {
     /// Numbers the attempts, so that each failure's evidence gets a folder of its own.
     pub attempts: AtomicU32,
     pub first_crash: OnceLock<String>,
+    /// The known failures that may happen anywhere. Sequences go on past them.
+    pub tolerated: OnceLock<Vec<KnownFailure>>,
 }
 
 pub(super) struct Lane<'a> {
@@ -50,6 +53,10 @@ impl LaneContext<'_> {
     pub fn say(&self, text: &str) {
         let line = format!("explore {}: {text}", self.flavor);
         self.context.bus.say(&line);
+    }
+
+    pub fn tolerated(&self) -> Vec<KnownFailure> {
+        self.tolerated.get().cloned().unwrap_or_default()
     }
 
     pub fn give_up(&self, reason: &dyn std::fmt::Display) {
@@ -152,6 +159,7 @@ impl<'a> Lane<'a> {
         let test = Test {
             name: format!("{}::{name}", self.shared.flavor),
             spec: Spec::new(name, body).needs(needs),
+            tolerated: self.shared.tolerated(),
             failed_attempts: self.shared.attempts.fetch_add(1, Ordering::Relaxed),
         };
         let failure = self.attempt(&test).await?;

@@ -64,6 +64,7 @@ impl Search<'_> {
             supply: Supply::start(provisioner, &batch.flavor),
             attempts: 0.into(),
             first_crash: OnceLock::new(),
+            tolerated: OnceLock::new(),
         };
         // One place is left for the cluster that replaces a spoiled one.
         let places = context.settings.max_clusters.saturating_sub(1);
@@ -90,6 +91,10 @@ impl Search<'_> {
 
     async fn search(&mut self) -> Option<()> {
         let shape = self.lanes.last_mut()?.shape().await?;
+        if !self.options.strict {
+            let known = self.plan.known.of(&shape.provider, &shape.topology);
+            (self.shared.tolerated).get_or_init(|| known.tolerated_in("explore"));
+        }
         loop {
             let leads = self.play_until_news(&shape).await?;
             if leads.is_empty() {

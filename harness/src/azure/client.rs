@@ -1,6 +1,6 @@
 //! Calls ARM: tokens, retries, paging and long-running operations.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -9,6 +9,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Method};
 use kubetrial_model::ArmId;
 use kubetrial_model::json::JsonExt;
+use parking_lot::Mutex;
 use serde_json::Value;
 use url::Url;
 
@@ -25,6 +26,8 @@ use crate::{Error, Result};
 pub struct Arm {
     shared: Arc<Shared>,
     reads: Arc<AtomicU64>,
+    /// The test on whose behalf it calls.
+    test: Option<Arc<str>>,
 }
 
 struct Shared {
@@ -33,6 +36,8 @@ struct Shared {
     http: reqwest::Client,
     tokens: Tokens,
     timeouts: Timeouts,
+    /// Our own writes by their correlation ids, each with its test.
+    writes: Mutex<HashMap<String, Option<Arc<str>>>>,
 }
 
 /// What a request carries.
@@ -95,18 +100,27 @@ impl Arm {
                 http,
                 tokens,
                 timeouts: timeouts.clone(),
+                writes: Mutex::default(),
             }),
             reads: Arc::default(),
+            test: None,
         })
     }
 
-    /// The same client with a count of reads of its own.
+    /// The same client for one test, with a count of reads of its own.
     #[must_use]
-    pub fn counting_anew(&self) -> Self {
+    pub fn for_test(&self, test: &str) -> Self {
         Self {
             shared: self.shared.clone(),
             reads: Arc::default(),
+            test: Some(test.into()),
         }
+    }
+
+    /// If the write with this correlation id was ours, the test that made it, if any.
+    pub fn author_of(&self, correlation: &str) -> Option<Option<Arc<str>>> {
+        let writes = self.shared.writes.lock();
+        writes.get(&correlation.to_lowercase()).cloned()
     }
 
     pub fn reads(&self) -> u64 {
@@ -273,8 +287,17 @@ impl Arm {
         if let Some(etag) = content.etag {
             request = request.header("if-match", etag);
         }
+        if let Some(test) = self.test.as_ref().filter(|test| test.is_ascii()) {
+            let agent = format!("{} test/{test}", crate::http::USER_AGENT);
+            request = request.header("user-agent", agent);
+        }
         let response = request.send().await?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let correlation = headers.get("x-ms-correlation-request-id");
+        if let Some(id) = correlation.filter(|_| *method != Method::GET) {
+            let id = id.to_str().unwrap_or_default().to_lowercase();
+            self.shared.writes.lock().insert(id, self.test.clone());
+        }
         tracing::debug!(status, "{call}");
         Ok(Reply {
             status,

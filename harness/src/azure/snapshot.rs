@@ -17,6 +17,8 @@ use crate::Result;
 /// One resource group, and what its resources use in other groups.
 pub struct GroupView {
     pub id: ArmId,
+    /// Further groups, all of whose resources are read.
+    others: parking_lot::Mutex<BTreeSet<ArmId>>,
     /// The latest state, and when reading it began.
     latest: Mutex<Option<(Instant, Arc<ArmState>)>>,
 }
@@ -25,8 +27,22 @@ impl GroupView {
     pub fn new(id: ArmId) -> Self {
         Self {
             id,
+            others: Default::default(),
             latest: Mutex::default(),
         }
+    }
+
+    /// Reads the group `name` too from now on. One that does not exist counts as empty.
+    pub fn include(&self, name: &str) {
+        let id = ArmId::of_group(self.id.subscription(), name);
+        if id != self.id {
+            self.others.lock().insert(id);
+        }
+    }
+
+    /// Stops reading a group that is gone.
+    pub fn exclude(&self, group: &ArmId) {
+        self.others.lock().remove(group);
     }
 
     /// The state, read no earlier than `since`.
@@ -43,8 +59,8 @@ impl GroupView {
 
     async fn fetch(&self, arm: &Arm) -> Result<ArmState> {
         let list = |path: String| arm.list(arm.url(&path, api_version(&path)));
-        let with_children = |kind: &'static Kind| async move {
-            let path = format!("{}/providers/{}/{}", self.id, kind.namespace, kind.name);
+        let with_children = |group: ArmId, kind: &'static Kind| async move {
+            let path = format!("{group}/providers/{}/{}", kind.namespace, kind.name);
             let mut resources = list(path).await?;
             let below = || KINDS.iter().filter_map(|child| child.listed_in(kind));
             // The machines and NICs of a Flexible scale set are among the group's own.
@@ -57,12 +73,16 @@ impl GroupView {
             resources.extend(children.into_iter().flatten());
             Result::<_>::Ok(resources)
         };
-        let lists = Vec::from_iter(
-            KINDS
-                .iter()
-                .filter(|kind| kind.is_top_level())
-                .map(with_children),
-        );
+        let mut groups = self.others.lock().clone();
+        groups.insert(self.id.clone());
+        let mut lists = Vec::new();
+        for kind in KINDS.iter().filter(|kind| kind.is_top_level()) {
+            lists.extend(
+                groups
+                    .iter()
+                    .map(|group| with_children(group.clone(), kind)),
+            );
+        }
         let mut resources: Vec<Value> = try_join_all(lists).await?.into_iter().flatten().collect();
         // A NIC leads to a virtual network elsewhere, and that to its security groups.
         let mut visited = BTreeSet::new();
@@ -70,7 +90,7 @@ impl GroupView {
             let elsewhere = resources
                 .iter()
                 .flat_map(references)
-                .filter(|id| !id.is_within(&self.id));
+                .filter(|id| !groups.iter().any(|group| id.is_within(group)));
             let wanted: Vec<ArmId> = elsewhere.filter(|id| visited.insert(id.clone())).collect();
             if wanted.is_empty() {
                 return Ok(ArmState::new(resources));

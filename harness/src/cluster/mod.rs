@@ -9,13 +9,15 @@ mod management;
 pub mod names;
 mod objects;
 pub mod provider;
+pub mod steering;
 mod troubles;
 pub mod workload;
 
 use std::sync::{Arc, OnceLock};
 
 use kubetrial_model::check::baseline::Baseline;
-use kubetrial_model::provider_config::ProviderConfig;
+use kubetrial_model::provider_config::{ProviderConfig, Written};
+use kubetrial_model::steering::Answer;
 use kubetrial_model::topology::Topology;
 use parking_lot::Mutex;
 
@@ -44,7 +46,13 @@ pub struct Cluster {
     pub group: Option<GroupView>,
     pub provider: Provider,
     /// The provider's settings, or why the checks cannot judge Services under them.
-    pub provider_config: Result<ProviderConfig, String>,
+    pub provider_config: Mutex<Result<ProviderConfig, String>>,
+    /// Its `azure.json` as no spec has changed it, if that is at hand.
+    pub written_settings: Option<Written>,
+    /// What a lab offers for its provider.
+    pub steering: Option<Answer>,
+    /// Whether its ARM records every call and takes faults.
+    pub has_arm_controls: bool,
     /// Its shape, with the replicas that each pool should have now.
     pub topology: Mutex<Topology>,
     pub baseline: Mutex<Baseline>,
@@ -58,6 +66,13 @@ pub struct Cluster {
     pub outlives_its_services: bool,
     /// The test that left it unfit for others.
     pub spoiled_by: OnceLock<String>,
+}
+
+impl Cluster {
+    /// Whether specs can restart its provider, change its settings and fail its calls.
+    pub fn can_be_steered(&self) -> bool {
+        self.steering.is_some() && self.has_arm_controls
+    }
 }
 
 /// The tag by which CAPZ marks what it created for a cluster.

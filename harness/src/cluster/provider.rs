@@ -94,6 +94,11 @@ impl Provider {
         self.is_at_least(feature.since())
     }
 
+    /// Whether it is out-of-tree, and of the release 1.`minor` or a later one.
+    pub fn is_since(&self, minor: u64) -> bool {
+        self.is_at_least((None, minor))
+    }
+
     /// What the checks make of its settings, if those are at hand, or why they cannot judge.
     pub fn config(
         &self,

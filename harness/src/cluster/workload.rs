@@ -1,8 +1,9 @@
 //! A connection to a workload cluster, with the watches that all its tests share.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use kubetrial_model::call::Claim;
 use kubetrial_model::json::JsonExt;
 use kubetrial_model::kube_state::{has_condition, machine_of, namespace_of};
 use kubetrial_model::topology::{Pool, PoolKind, Topology};
@@ -26,6 +27,8 @@ pub struct Workload {
     pub pods: Mirror,
     pub events: EventLog,
     pub logs: LogStreams,
+    /// The attempts that ran on it, by their namespaces.
+    pub claims: Mutex<BTreeMap<String, Claim>>,
     history: Arc<Mutex<History>>,
 }
 
@@ -73,6 +76,7 @@ impl Workload {
             services,
             pods,
             logs,
+            claims: Mutex::default(),
             history,
         }
     }

@@ -152,6 +152,11 @@ pub(super) fn groups(parts: &ClusterParts<'_>) -> Vec<String> {
 
 /// One entry a line, the oldest first.
 pub(super) async fn activity_log(context: &RunContext, group: &str, folder: &Folder) -> Result {
+    folder.write_json_lines(&format!("{group}.log"), &activity(context, group).await?);
+    Ok(())
+}
+
+pub(super) async fn activity(context: &RunContext, group: &str) -> Result<Vec<Value>> {
     let arm = context.arm()?;
     let path = format!(
         "/subscriptions/{}/providers/Microsoft.Insights/eventtypes/management/values",
@@ -179,8 +184,7 @@ pub(super) async fn activity_log(context: &RunContext, group: &str, folder: &Fol
             .as_object_mut()
             .map(|fields| fields.shift_remove("claims"));
     }
-    folder.write_json_lines(&format!("{group}.log"), &entries);
-    Ok(())
+    Ok(entries)
 }
 
 pub(super) async fn instance_view(arm: &Arm, id: &ArmId, folder: &Folder) -> Result {

@@ -5,9 +5,9 @@ use kubetrial_report::Failure;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::attempt;
+use super::{attempt, calls};
 use crate::artifacts::Folder;
-use crate::azure::GroupView;
+use crate::azure::{Controls, GroupView};
 use crate::cluster::workload::Workload;
 use crate::context::RunContext;
 use crate::kubernetes::{Kind, Occurrence};
@@ -77,7 +77,9 @@ async fn arm(context: &RunContext, scene: &Scene<'_>) -> Result {
         "arm.json",
         &json!({"schema": SCHEMA, "resources": resources}),
     );
-    Ok(())
+    let group = &group.id;
+    let controls = Controls { arm, group };
+    calls::of_failure(controls, scene.started, scene.workload, &scene.folder).await
 }
 
 async fn kubernetes(scene: &Scene<'_>) -> Result {

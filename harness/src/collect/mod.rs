@@ -3,6 +3,7 @@
 
 mod azure;
 mod boots;
+mod calls;
 mod failure;
 mod hosts;
 mod objects;
@@ -54,6 +55,7 @@ pub(crate) async fn cluster(context: &RunContext, parts: ClusterParts<'_>, failu
         )
     });
     let (groups, activity) = (azure::groups(&parts), folder.join("azure-activity-logs"));
+    let calls = calls::of_cluster(context, &groups, parts.workload, folder);
     let groups = groups.iter().filter(|_| context.arm.is_some());
     let activity = groups.map(|group| {
         attempt(
@@ -67,6 +69,7 @@ pub(crate) async fn cluster(context: &RunContext, parts: ClusterParts<'_>, failu
         OptionFuture::from(of_management),
         OptionFuture::from(of_workload),
         join_all(activity),
+        attempt(context, folder, "arm-calls", calls),
         logs_and_machines(context, &parts, failure),
     );
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kubetrial_model::check::baseline::Baseline;
 use kubetrial_model::json::JsonExt;
-use kubetrial_model::provider_config::{self, Written};
+use kubetrial_model::provider_config::{self, ProviderConfig, Written};
 use kubetrial_model::topology::{PoolKind, Topology};
 use kubetrial_model::yaml;
 use kubetrial_report::Event;
@@ -12,10 +12,10 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::HeldCluster;
-use crate::azure::GroupView;
+use crate::azure::{Controls, GroupView};
 use crate::cluster::flavor::Template;
 use crate::cluster::workload::Workload;
-use crate::cluster::{Cluster, Management, Objects, Provider, images};
+use crate::cluster::{Cluster, Management, Objects, Provider, images, steering};
 use crate::settings::Wait;
 use crate::wait::Waiting;
 use crate::{Result, ensure};
@@ -29,16 +29,26 @@ impl HeldCluster {
     ) -> Result<Cluster> {
         let context = &self.context;
         let (mut group, mut baseline) = (None, Baseline::default());
+        let controllers = workload.controllers();
+        let provider = Provider::among(&controllers).unwrap_or(Provider::Hidden);
+        let written_settings = self.provider_settings();
+        let accepted = &context.settings.options.accepted_settings;
+        let provider_config = provider.config(written_settings.as_ref(), accepted);
+        let mut has_arm_controls = false;
         if let Some(arm) = &context.arm {
             if !self.created.cluster
                 && let Err(error) = context.record.borrow_group(&topology.resource_group)
             {
                 context.bus.notice(error.to_string());
             }
-            let state = group
-                .insert(GroupView::new(arm.group_id(&topology.resource_group)))
-                .read(arm, Instant::now())
-                .await?;
+            let view = group.insert(GroupView::new(arm.group_id(&topology.resource_group)));
+            let others = provider_config
+                .iter()
+                .flat_map(ProviderConfig::other_groups);
+            others.for_each(|name| view.include(name));
+            let state = view.read(arm, Instant::now()).await?;
+            let group = &view.id;
+            has_arm_controls = Controls { arm, group }.are_offered().await;
             ensure!(
                 state.machines().next().is_some(),
                 "resource group {} holds no machines in subscription {}; check AZURE_SUBSCRIPTION_ID",
@@ -48,8 +58,6 @@ impl HeldCluster {
             baseline = Baseline::of(&state);
         }
         let version = workload.kube.get("/version").await?.unwrap_or_default();
-        let controllers = workload.controllers();
-        let provider = Provider::among(&controllers).unwrap_or(Provider::Hidden);
         context.bus.emit(Event::ClusterReady {
             cluster: self.name.clone(),
             provider: provider.to_string(),
@@ -71,10 +79,11 @@ impl HeldCluster {
             name: self.name.clone(),
             folder: self.folder.clone(),
             objects: self.objects.clone(),
-            provider_config: provider.config(
-                self.provider_settings().as_ref(),
-                &context.settings.options.accepted_settings,
-            ),
+            provider_config: Mutex::new(provider_config),
+            written_settings,
+            // A user may not be allowed to look, and then cannot steer either.
+            steering: steering::answer(&workload.kube).await.unwrap_or_default(),
+            has_arm_controls,
             extra_nodes: workload
                 .nodes
                 .all()

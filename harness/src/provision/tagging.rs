@@ -18,11 +18,7 @@ pub fn keep_tagged(
     tags: Value,
     timeouts: &Timeouts,
 ) -> AbortOnDropHandle<()> {
-    let (arm, group, pause) = (
-        arm.counting_anew(),
-        group.to_owned(),
-        timeouts.of(Wait::Poll),
-    );
+    let (arm, group, pause) = (arm.clone(), group.to_owned(), timeouts.of(Wait::Poll));
     AbortOnDropHandle::new(tokio::spawn(async move {
         loop {
             if let Err(error) = tag(&arm, &group, &tags).await {

@@ -14,6 +14,7 @@ use crate::collect::{self, Scene};
 use crate::context::RunContext;
 use crate::error::ErrorKind;
 use crate::settings::Wait;
+use crate::trial::Liberties;
 use crate::{Error, Result, Trial};
 
 pub enum Outcome {
@@ -45,7 +46,12 @@ pub async fn attempt(
             cluster,
             &test.name,
             &test.spec.name,
-            test.spec.disrupts(),
+            Liberties {
+                may_disrupt: test.spec.disrupts(),
+                controls_provider: test.spec.controls_provider(),
+                is_alone: test.spec.runs_alone(),
+                tolerated: test.tolerated.clone(),
+            },
         ),
         Timestamp::now(),
     );
@@ -62,6 +68,7 @@ pub async fn attempt(
             Outcome::Interrupted(error.to_string())
         }
         Err(error) => {
+            trial.claim_calls(Timestamp::MAX);
             let folder = cluster.folder.join("failures").join(&format!(
                 "{}-{}",
                 test.spec.name,
@@ -84,8 +91,13 @@ pub async fn attempt(
     let body = async {
         // In a task of its own, a panic fails this test alone.
         let (body, own) = (test.spec.body.clone(), trial.clone());
+        let whole = async move {
+            own.begin().await?;
+            body(own.clone()).await?;
+            own.check_what_is_left().await
+        };
         tokio::select! {
-            joined = AbortOnDropHandle::new(tokio::spawn(async move { body(own).await })) => joined.unwrap_or_else(|cause| Err(panicked(cause))),
+            joined = AbortOnDropHandle::new(tokio::spawn(whole)) => joined.unwrap_or_else(|cause| Err(panicked(cause))),
             crash = trial.crash_since(mark) => Err(crash),
         }
     };
@@ -108,6 +120,11 @@ pub async fn attempt(
     if cleanup.is_err() {
         cluster.spoiled_by.get_or_init(|| test.name.clone());
     }
+    // A call that failed on the way spoils nothing, and beside another failure would only repeat it.
+    let cleanup = match (cleanup, &outcome) {
+        (Ok(()), Outcome::Passed) => context.stop.unless_stopped(trial.check_conduct()).await,
+        (cleanup, _) => cleanup,
+    };
     // After an interruption, a crash is left for the cluster to report.
     if !matches!(outcome, Outcome::Interrupted(_)) {
         let crash = trial.crash_since(mark).now_or_never();
@@ -120,6 +137,7 @@ pub async fn attempt(
             (_, Err(error)) => outcome = judge(Err(error)).await,
         }
     }
+    trial.claim_calls(Timestamp::now());
     let failure = if let Outcome::Failed(failure) = &outcome {
         Some(failure.clone())
     } else {

@@ -113,6 +113,12 @@ impl KnownFailures {
         self.0.iter().filter(|entry| entry.fails(spec)).collect()
     }
 
+    /// Those that may happen anywhere, and are not what `spec` is there to show.
+    pub fn tolerated_in(&self, spec: &str) -> Vec<KnownFailure> {
+        let others = (self.0.iter()).filter(|entry| entry.anywhere && !entry.fails(spec));
+        others.cloned().collect()
+    }
+
     pub fn spoils(&self, spec: &str) -> bool {
         self.0.iter().any(|entry| entry.is_spoiled_by(spec))
     }

@@ -5,6 +5,7 @@ mod clusters;
 mod flavors;
 pub mod known;
 mod limits;
+mod perturb;
 pub mod plan;
 mod schedule;
 mod verdict;
@@ -12,11 +13,12 @@ mod verdict;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use kubetrial_report::PlannedTest;
+use kubetrial_report::{PlannedTest, Status};
 use tokio::sync::Semaphore;
 
 use clusters::Provisioned;
 pub use flavors::with_placeholders;
+use plan::Batch;
 pub use plan::Plan;
 use schedule::Scheduler;
 
@@ -86,10 +88,43 @@ impl Plan {
             test_slots: Semaphore::new(threads.min(Semaphore::MAX_PERMITS)),
         };
         match readiness {
-            Ok(()) => drop(join_all(self.batches.iter().map(|batch| scheduler.run(batch))).await),
+            Ok(()) => {
+                let runs = self
+                    .batches
+                    .iter()
+                    .map(|batch| self.run_batch(&scheduler, batch));
+                join_all(runs).await;
+            }
             Err(error) => (self.batches.iter())
                 .for_each(|batch| scheduler.block(&batch.tests, &error.to_string(), &[])),
         }
+    }
+
+    async fn run_batch(&self, scheduler: &Scheduler<'_, Provisioned<'_>>, batch: &Batch) {
+        let Some(kind) = self.args.perturb else {
+            return scheduler.run(batch).await;
+        };
+        let (mut batch, originals) = perturb::observing(batch);
+        scheduler.run(&batch).await;
+        batch.tests.clear();
+        let bus = &scheduler.context.bus;
+        for original in originals {
+            let status = bus
+                .results()
+                .test(&original.test().name)
+                .map(|it| it.status);
+            if status != Some(Status::Passed) {
+                continue;
+            }
+            for test in original.perturbed(kind) {
+                bus.add_test(PlannedTest {
+                    name: test.name.clone(),
+                    rerun: self.rerun_command(&batch, original.test()),
+                });
+                batch.tests.push(test);
+            }
+        }
+        scheduler.run(&batch).await;
     }
 
     /// Provisions the clusters and leaves them standing. Returns each one's flavor and kubeconfig,

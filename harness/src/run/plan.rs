@@ -1,5 +1,6 @@
 //! Chooses the clusters and tests of a run, and checks all its input before anything is provisioned.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use kubetrial_model::topology::Topology;
 use libtest_mimic::Trial as Listed;
 
 use super::flavors::{flavors, topology_of};
-use super::known::{KnownFailures, SpecNames};
+use super::known::{KnownFailure, KnownFailures, SpecNames};
 use crate::cluster::defaults;
 use crate::cluster::flavor::{Flavor, Source};
 use crate::cluster::names::Names;
@@ -45,6 +46,19 @@ pub struct Test {
     pub name: String,
     pub spec: Spec,
     pub failed_attempts: u32,
+    /// The known failures that may happen in any spec, and do not fail this one.
+    pub tolerated: Vec<KnownFailure>,
+}
+
+impl Test {
+    pub fn new(name: String, spec: Spec) -> Self {
+        Self {
+            name,
+            spec,
+            failed_attempts: 0,
+            tolerated: Vec::new(),
+        }
+    }
 }
 
 impl Plan {
@@ -84,6 +98,7 @@ impl Plan {
             && patterns.0.is_none()
             && specs.iter().any(|spec| spec.basic);
         let (mut batches, mut filtered_out) = (Vec::new(), 0);
+        let mut placed = BTreeSet::new();
         for flavor in flavors(&settings, suite, frugal && !names_flavor)? {
             let topology = topology_of(&flavor, &settings.variables)?;
             let shown = topology.as_ref().filter(|topology| !topology.from_class);
@@ -101,11 +116,8 @@ impl Plan {
             };
             let fitting = specs.iter().filter(fits);
             let mut tests: Vec<Test> = fitting
-                .map(|spec| Test {
-                    name: format!("{}::{}", flavor.name, spec.name),
-                    spec: spec.clone(),
-                    failed_attempts: 0,
-                })
+                .filter(|spec| !spec.on_one_flavor || !placed.contains(&spec.name))
+                .map(|spec| Test::new(format!("{}::{}", flavor.name, spec.name), spec.clone()))
                 .collect();
             filtered_out += tests.len();
             tests.retain(|test| {
@@ -122,6 +134,7 @@ impl Plan {
                     && !libtest.bench
                     && !libtest.is_filtered_out(&Listed::test(&test.name, || Ok(())))
             });
+            placed.extend(tests.iter().map(|test| test.spec.name.clone()));
             if !tests.is_empty() {
                 batches.push(Batch {
                     flavor,
@@ -279,6 +292,7 @@ impl Plan {
         );
         words.extend(specs.iter().flat_map(|path| path_flag("--spec", path)));
         words.extend(self.args.strict.then(|| "--strict".into()));
+        words.extend(self.args.perturb.map(|kind| format!("--perturb={kind}")));
         words.extend(["--exact".into(), test.name.clone()]);
         format!(
             "{} {}",

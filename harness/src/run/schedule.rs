@@ -23,6 +23,9 @@ use crate::context::RunContext;
 /// The provider works on one Service at a time, so more tests on a cluster would only queue there.
 const TESTS_PER_CLUSTER: usize = 3;
 
+/// Tests that control the provider run one at a time and mostly wait, so a cluster gets only so many.
+const CONTROLLING_PER_CLUSTER: usize = 12;
+
 /// What all flavors of a run share.
 pub(super) struct Scheduler<'a, C> {
     pub context: &'a RunContext,
@@ -173,6 +176,33 @@ impl<C: Clusters> FlavorRun<'_, C> {
         for (index, test) in movable.enumerate() {
             shares[index % clusters].push(test);
         }
+        shares.extend(self.share_out_controlling(tests, known));
+        shares
+    }
+
+    /// Deals the tests that control the provider out to clusters of their own, if they are many.
+    fn share_out_controlling(
+        &self,
+        tests: &mut Vec<Test>,
+        known: &KnownFailures,
+    ) -> Vec<Vec<Test>> {
+        let controls =
+            |test: &Test| test.spec.controls_provider() && !known.spoils(&test.spec.name);
+        let count = tests.iter().filter(|test| controls(test)).count();
+        let wanted = count.div_ceil(CONTROLLING_PER_CLUSTER);
+        // This cluster takes a share, unless it has other work.
+        let own = usize::from(count == tests.len());
+        let others = (own..wanted).take_while(|_| wanted > 1 && self.take_replacement());
+        let mut shares = Vec::from_iter(others.map(|_| Vec::new()));
+        let (others, mut turn) = (shares.len(), 0);
+        tests.retain(|test| {
+            if others == 0 || !controls(test) {
+                return true;
+            }
+            turn += 1;
+            let share = shares.get_mut(turn % (others + own));
+            share.map(|share| share.push(test.clone())).is_none()
+        });
         shares
     }
 
@@ -233,6 +263,9 @@ impl<'a, C: Clusters> ClusterRun<'a, C> {
     /// Returns the test if it still needs a cluster.
     async fn run_one(&self, mut test: Test) -> Option<Test> {
         let (scheduler, spoiled_by) = (self.scheduler, self.cluster.spoiled_by());
+        if !scheduler.strict {
+            test.tolerated = self.known.tolerated_in(&test.spec.name);
+        }
         let _slot = scheduler.test_slots.acquire().await;
         while spoiled_by.get().is_none() && scheduler.context.stop.reason().is_none() {
             let outcome = scheduler.clusters.attempt(&self.cluster, &test).await;

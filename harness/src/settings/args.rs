@@ -71,6 +71,10 @@ pub struct TestArgs {
     #[arg(long)]
     pub strict: bool,
 
+    /// Lab only: run each spec again for each ARM write of the provider's, with this going wrong there
+    #[arg(long, value_enum, value_name = "WHAT")]
+    pub perturb: Option<Perturbation>,
+
     /// Run the I-th of N parts, counted from 1; a cluster's tests stay together
     #[arg(long, value_name = "I/N")]
     pub shard: Option<Shard>,
@@ -82,6 +86,16 @@ pub struct TestArgs {
     /// Stop the run and clean up after this long [default: 4h for every --max-clusters flavors]
     #[arg(long, value_name = "D", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
+}
+
+/// What goes wrong at a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Perturbation {
+    /// The provider is killed just after it
+    Crash,
+    /// ARM refuses it, once
+    Error,
 }
 
 /// One of several parts of a run.

@@ -10,7 +10,7 @@ mod variables;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use args::{ClusterArgs, Shard, TestArgs};
+pub use args::{ClusterArgs, Perturbation, Shard, TestArgs};
 use config_file::ConfigFile;
 pub use options::{Images, Options};
 pub use timeouts::parse_duration;

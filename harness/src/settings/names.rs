@@ -7,7 +7,7 @@ use super::{Variables, Wait};
 const PREFIX: &str = "KUBETRIAL_";
 
 /// Those of the harness, the lab and the command line, without the prefix.
-const NAMES: [&str; 34] = [
+const NAMES: [&str; 35] = [
     "ACCEPTED_SETTINGS",
     "ANY_IMAGES",
     "BINARIES",
@@ -38,6 +38,7 @@ const NAMES: [&str; 34] = [
     "SIGNATURES",
     "SIMULATED",
     "STATE_DIR",
+    "THOROUGH",
     "TARGET",
     "TIMEOUT",
     "WINDOWS_HOST_IMAGE",

@@ -32,6 +32,8 @@ pub struct Options {
     pub provider_settings: Option<Map<String, Value>>,
     /// Keys of `azure.json` that the user declares harmless, though the checks do not know them.
     pub accepted_settings: Vec<String>,
+    /// Whether to check rest, history and the provider's calls. `None` leaves it to the cluster.
+    pub thorough: Option<bool>,
     pub roll_version: Option<String>,
     /// What the target says that it simulates.
     pub simulated: Option<String>,
@@ -78,6 +80,9 @@ impl Options {
                 Ok(written)
             })?,
             accepted_settings,
+            thorough: (variables.get("KUBETRIAL_THOROUGH"))
+                .map(|_| variables.flag("KUBETRIAL_THOROUGH"))
+                .transpose()?,
             roll_version: text("KUBETRIAL_ROLL_VERSION"),
             simulated: text("KUBETRIAL_SIMULATED"),
             images: Images::read(variables),

@@ -36,6 +36,8 @@ impl Trial {
         self.answer_as_probed(&manifest).await?;
         self.record_of(name, |record| {
             (record.changed, record.has_old_shape) = (Instant::now(), exists);
+            (record.wanted, record.is_settled) = (Some(service.clone()), false);
+            record.was_changed = exists;
         });
         let (_, applied) = self
             .workload()
@@ -48,6 +50,12 @@ impl Trial {
     /// Waits until the Service has its addresses and ARM matches it: frontends, rules, probes,
     /// pool members and security rules, with nothing left of an earlier shape.
     pub async fn expect_wired(&self, service: &Service) -> Result<Vec<IpAddr>> {
+        let addresses = self.await_wiring(service).await?;
+        self.record_of(&service.name, |record| record.is_settled = true);
+        Ok(addresses)
+    }
+
+    async fn await_wiring(&self, service: &Service) -> Result<Vec<IpAddr>> {
         let (name, workload) = (&service.name, self.workload());
         let since = self.record_of(name, |record| record.changed);
         self.step(format!("wait for the address of Service {name}"));
@@ -111,7 +119,11 @@ impl Trial {
 
     /// Makes the provider go over the Service again without any change, and waits until it has.
     pub async fn resync(&self, service: &Service) -> Result {
-        let (name, since) = (&service.name, Instant::now());
+        self.resync_by_name(&service.name).await
+    }
+
+    pub(super) async fn resync_by_name(&self, name: &str) -> Result {
+        let since = Instant::now();
         self.step(format!("resync Service {name}"));
         let patch =
             json!({"metadata": {"annotations": {"kubetrial.io/resync": crate::random_suffix()}}});
@@ -124,8 +136,21 @@ impl Trial {
 
     /// Deletes a Service, waits until it is gone, and checks that ARM holds nothing that it owned.
     pub async fn delete_service(&self, service: &Service) -> Result {
-        self.step(format!("delete Service {}", service.name));
-        let owner = self.remove_service(&service.name).await?;
+        self.delete_by_name(&service.name).await
+    }
+
+    pub(super) async fn delete_by_name(&self, name: &str) -> Result {
+        let last = self.check_rest(name).await?;
+        self.delete_and_check(name).await?;
+        match last {
+            Some(last) => self.check_history(last).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn delete_and_check(&self, name: &str) -> Result {
+        self.step(format!("delete Service {name}"));
+        let owner = self.remove_service(name).await?;
         let outcome = self.expect_nothing_left(&[owner]).await;
         if outcome.is_err() {
             // The cleanup would report the same leak again, and give up the cluster for it.
@@ -203,7 +228,7 @@ impl Trial {
         }
     }
 
-    async fn await_sync(&self, name: &str, since: Instant) -> Result {
+    pub(super) async fn await_sync(&self, name: &str, since: Instant) -> Result {
         let synced = || {
             self.synced_at(name, since)
                 .map(drop)
@@ -225,7 +250,7 @@ impl Trial {
         Occurrence::end_of_latest_sync(&self.events_of(name, since))
     }
 
-    fn events_of(&self, name: &str, since: Instant) -> Vec<Occurrence> {
+    pub(super) fn events_of(&self, name: &str, since: Instant) -> Vec<Occurrence> {
         self.workload().events.about(self.namespace(), |event| {
             event.kind == "Service" && event.name == name && event.seen >= since
         })

@@ -15,6 +15,7 @@ pub(super) enum Undo {
     Patch { path: String, patch: Value },
     Recreate(Value),
     DeleteResource(ArmId),
+    Start(ArmId),
     Scale { pool: String, replicas: u32 },
     Roll { pool: String, release: String },
     // By its path in the management cluster.
@@ -29,7 +30,7 @@ impl Undo {
     pub fn moves_nodes(&self) -> bool {
         matches!(
             self,
-            Self::Scale { .. } | Self::Roll { .. } | Self::DeleteHealthCheck(_)
+            Self::Start(_) | Self::Scale { .. } | Self::Roll { .. } | Self::DeleteHealthCheck(_)
         ) || matches!(self, Self::Recreate(object) if object.is("/kind", "Node"))
             || matches!(self, Self::Delete(path) if path.starts_with("/api/v1/nodes/"))
     }
@@ -39,7 +40,8 @@ impl Trial {
     /// Deletes the Services, checks what must hold after any spec, and takes back the rest, newest
     /// first. It goes on past errors and returns them all; with any, the cluster is spoiled.
     pub(crate) async fn clean_up(&self) -> Result {
-        let mut errors = self.delete_services().await;
+        let mut errors = Vec::from_iter(self.end_faults().await.err());
+        errors.extend(self.delete_services().await);
         errors.extend(self.check_invariants().await.err());
         let undo = self.0.ledger.lock().undo.clone();
         for step in undo.iter().rev() {
@@ -52,6 +54,9 @@ impl Trial {
                 errors.extend(undone.map(|()| self.take_off_record(step)).err());
             }
             self.0.ledger.lock().undo.pop();
+        }
+        if errors.is_empty() || self.0.cluster.stays {
+            errors.extend(self.release_provider().await.err());
         }
         if undo.iter().any(Undo::moves_nodes) {
             self.workload().forget_vanished_nodes();
@@ -81,6 +86,7 @@ impl Trial {
             Undo::Patch { .. } => Ok(()),
             Undo::Recreate(object) => kube.create(object).await,
             Undo::DeleteResource(id) => self.remove_resource(id).await,
+            Undo::Start(machine) => self.set_running(machine, true).await,
             Undo::Autoscale { scale_set, known } => self.remove_unjoined(scale_set, known).await,
             Undo::Scale { pool, replicas } => {
                 self.step(format!("clean up: scale pool {pool} back to {replicas}"));

@@ -17,7 +17,8 @@ pub trait TrialInternals {
 
 impl TrialInternals for Trial {
     async fn check_invariants(&self) -> Result {
-        Trial::check_invariants(self).await
+        Trial::check_invariants(self).await?;
+        self.check_conduct().await
     }
 
     async fn reach_once(&self, service: &Service, reachable: bool) -> Result {

@@ -59,7 +59,7 @@ impl Trial {
 
     fn foreign_changes(&self, arm: &ArmState) -> Result<Vec<Change>> {
         let cluster = &self.0.cluster;
-        let config = cluster.provider_config.clone().unwrap_or_default();
+        let config = cluster.provider_config.lock().clone().unwrap_or_default();
         let mut changes = cluster.baseline.lock().changes(arm, &config);
         changes.extend(self.0.ledger.lock().resources.changes(arm, &config));
         // Somebody else's cluster may have an autoscaler, and a shared group other scale sets.

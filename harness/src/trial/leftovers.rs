@@ -6,8 +6,8 @@ use kubetrial_model::{ArmId, ArmState};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::Trial;
 use super::verdicts::{error_of, unreadable, views};
+use super::{Service, Trial};
 use crate::{Error, Result};
 
 /// What is known of one Service until its deletion is confirmed.
@@ -17,6 +17,12 @@ pub(super) struct ServiceRecord {
     /// Whether its status and ARM may still be those from before its last change.
     pub has_old_shape: bool,
     pub deleted: Option<Instant>,
+    /// As the spec last described it.
+    pub wanted: Option<Service>,
+    /// Whether it has had another shape.
+    pub was_changed: bool,
+    /// Whether ARM was seen to match its latest shape.
+    pub is_settled: bool,
 }
 
 impl Trial {
@@ -28,6 +34,9 @@ impl Trial {
             changed: Instant::now(),
             has_old_shape: false,
             deleted: None,
+            wanted: None,
+            was_changed: false,
+            is_settled: false,
         }))
     }
 

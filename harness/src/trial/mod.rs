@@ -3,16 +3,23 @@
 mod backend;
 mod balancing;
 mod cleanup;
+mod conduct;
 mod crashes;
+mod faults;
 pub mod internals;
 mod invariants;
 mod leftovers;
 mod nodes;
 mod objects;
 mod outage;
+mod perturbation;
+mod power;
+mod provider;
 mod reach;
+mod refusal;
 mod remnants;
 mod replacement;
+mod replay;
 mod request;
 mod resources;
 mod service;
@@ -28,7 +35,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kubetrial_model::check::baseline::Baseline;
+use kubetrial_model::check::footprint::Footprint;
 use kubetrial_model::check::ownership::Owner;
+use kubetrial_model::known_failure::KnownFailure;
+use kubetrial_model::steering::Wish;
 use kubetrial_model::topology::Topology;
 use kubetrial_model::{ArmState, Family};
 use kubetrial_report::Event;
@@ -37,7 +47,9 @@ use tokio::time::Instant;
 
 pub use backend::Backend;
 use cleanup::Undo;
+pub use faults::{ArmFault, InjectedFault};
 use leftovers::ServiceRecord;
+pub(crate) use perturbation::Unperturbed;
 pub use service::{Exposure, Port, Service};
 
 use crate::azure::Arm;
@@ -45,6 +57,7 @@ use crate::cluster::workload::Workload;
 use crate::cluster::{Cluster, Feature};
 use crate::context::RunContext;
 use crate::kubernetes::Occurrence;
+use crate::need::NeedName;
 use crate::settings::{Timeouts, Wait, spelled};
 use crate::wait::{Subject, Waiting};
 use crate::{Error, Result};
@@ -59,13 +72,23 @@ struct Inner {
     context: Arc<RunContext>,
     cluster: Arc<Cluster>,
     test: String,
-    /// Whether the spec has [`Need::Disruption`](crate::Need::Disruption).
-    may_disrupt: bool,
+    liberties: Liberties,
+    started: jiff::Timestamp,
     namespace: String,
     namespace_created: tokio::sync::OnceCell<()>,
     timeouts: Timeouts,
     arm: Option<Arm>,
     ledger: Mutex<Ledger>,
+}
+
+/// What the spec's needs and the known failures allow a trial.
+pub(crate) struct Liberties {
+    pub may_disrupt: bool,
+    pub controls_provider: bool,
+    /// Whether no other test is on the cluster meanwhile.
+    pub is_alone: bool,
+    /// The known failures that may happen in any spec, and do not fail this one.
+    pub tolerated: Vec<KnownFailure<NeedName>>,
 }
 
 /// What the trial has done to the cluster.
@@ -79,6 +102,18 @@ struct Ledger {
     /// The ARM resources that it made as a user would.
     resources: Baseline,
     skipped_checks: Vec<String>,
+    /// How it has the provider run.
+    wish: Wish,
+    /// The names of the faults that are set.
+    faults: Vec<String>,
+    /// Where its calls begin in the lab's record.
+    first_call: i64,
+    /// Whether it has changed or deleted in ARM what it had not made.
+    has_meddled: bool,
+    /// Whether it has given the provider input that ARM may refuse.
+    expects_refusal: bool,
+    /// Under `--perturb`, those of the Services that it has deleted.
+    footprints: Option<Vec<Footprint>>,
 }
 
 impl Trial {
@@ -87,17 +122,18 @@ impl Trial {
         cluster: &Arc<Cluster>,
         test: &str,
         spec: &str,
-        may_disrupt: bool,
+        liberties: Liberties,
     ) -> Self {
         Self(Arc::new(Inner {
             context: context.clone(),
             cluster: cluster.clone(),
             test: test.to_owned(),
-            may_disrupt,
+            liberties,
+            started: jiff::Timestamp::now(),
             namespace: format!("kubetrial-{}", crate::random_suffix()),
             namespace_created: Default::default(),
             timeouts: context.settings.timeouts_of(spec),
-            arm: context.arm.as_ref().map(Arm::counting_anew),
+            arm: context.arm.as_ref().map(|arm| arm.for_test(test)),
             ledger: Mutex::default(),
         }))
     }
@@ -213,13 +249,19 @@ impl Trial {
         }
     }
 
+    /// Lets `period` pass, for a timer of the provider's whose turn shows nowhere.
+    pub async fn pause(&self, period: Duration) {
+        self.step(format!("pause for {}", spelled(period)));
+        tokio::time::sleep(period).await;
+    }
+
     pub(crate) fn arm_reads(&self) -> u64 {
         self.0.arm.as_ref().map_or(0, Arm::reads)
     }
 
     /// Fails unless the spec may do `what`, which other tests and the cluster's owner would feel.
     fn need_disruption(&self, what: impl Display) -> Result {
-        if self.0.may_disrupt {
+        if self.0.liberties.may_disrupt {
             return Ok(());
         }
         Err(Error::for_good(format!(

@@ -56,6 +56,7 @@ impl Trial {
                 let kind = object.text("/kind").unwrap_or_default();
                 format!("{kind} {} was deleted", object.name())
             }
+            Undo::Start(machine) => format!("{machine} was deallocated"),
             Undo::Scale { pool, replicas } => {
                 format!("pool {pool} was scaled; it had {replicas} replicas")
             }

@@ -55,6 +55,31 @@ impl Trial {
         Ok(created)
     }
 
+    /// The id of a lab's second subscription. Elsewhere the spec is skipped.
+    pub async fn other_subscription(&self) -> Result<String> {
+        let arm = self.controls()?.arm;
+        let all = arm.list(arm.url("/subscriptions", "2022-12-01")).await?;
+        let mut ids = all.iter().filter_map(|one| one["subscriptionId"].as_str());
+        let other = ids.find(|id| *id != arm.subscription()).map(str::to_owned);
+        other.ok_or_else(|| Error::skip("needs a second subscription"))
+    }
+
+    /// Creates an empty resource group, whose name ends in `suffix`. The checks read it too, and it
+    /// is deleted after the spec. Only a lab's cluster may, so elsewhere the spec is skipped.
+    pub async fn create_resource_group(&self, suffix: &str) -> Result<ArmId> {
+        // On Azure the provider's identity would have no rights there.
+        self.controls()?;
+        let (arm, view) = self.azure()?;
+        let id = arm.group_id(&format!("{}-{suffix}", self.namespace()));
+        self.step(format!("create resource group {} in ARM", id.group()));
+        self.register(Undo::DeleteResource(id.clone()));
+        let body =
+            json!({"location": self.topology().location, "tags": {RUN_TAG: self.0.context.id}});
+        self.put(&id, &body).await?;
+        view.include(id.group());
+        Ok(id)
+    }
+
     /// Reads a resource, lets `edit` change it, and writes it back.
     ///
     /// Changing what CAPZ made cannot be undone, so the cluster is replaced afterwards.
@@ -92,7 +117,8 @@ impl Trial {
     }
 
     pub(super) async fn remove_resource(&self, id: &ArmId) -> Result {
-        let (arm, _) = self.azure()?;
+        let (arm, view) = self.azure()?;
+        view.exclude(id);
         arm.write(Method::DELETE, arm.url_of(id), None)
             .await
             .map(drop)
@@ -128,6 +154,7 @@ impl Trial {
                 "it would change the cluster's resources; allow that with --allow-disruption",
             ));
         }
+        self.0.ledger.lock().has_meddled |= !is_own;
         Ok(())
     }
 

@@ -39,6 +39,7 @@ pub struct Service {
     families: Vec<Family>,
     ports: Vec<Port>,
     annotations: BTreeMap<String, String>,
+    labels: BTreeMap<String, String>,
     spec: Value,
 }
 
@@ -55,6 +56,7 @@ impl Service {
             families: vec![family],
             ports: vec![Port::Tcp(80)],
             annotations: BTreeMap::new(),
+            labels: BTreeMap::new(),
             spec: json!({}),
         };
         service.exposure(exposure)
@@ -94,6 +96,13 @@ impl Service {
     #[must_use]
     pub fn without_annotation(mut self, name: &str) -> Self {
         self.annotations.remove(&qualified(name));
+        self
+    }
+
+    /// Sets a label.
+    #[must_use]
+    pub fn label(mut self, name: &str, value: impl ToString) -> Self {
+        self.labels.insert(name.to_owned(), value.to_string());
         self
     }
 
@@ -138,7 +147,7 @@ impl Service {
             );
         }
         merge(&mut spec, &self.spec);
-        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": self.name, "annotations": self.annotations}, "spec": spec})
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": self.name, "annotations": self.annotations, "labels": self.labels}, "spec": spec})
     }
 }
 

@@ -15,8 +15,8 @@ use crate::{Error, Result};
 
 impl Trial {
     /// What the checks must expect of the provider. Under some settings they cannot judge.
-    pub(super) fn provider_config(&self) -> Result<&ProviderConfig> {
-        let config = self.0.cluster.provider_config.as_ref();
+    pub(super) fn provider_config(&self) -> Result<ProviderConfig> {
+        let config = self.0.cluster.provider_config.lock().clone();
         let config = config.map_err(Error::blocked)?;
         if !config.is_known() {
             self.skip_check(
@@ -70,12 +70,18 @@ impl Trial {
         objects.retain(|other| other.text("/metadata/uid") != live.text("/metadata/uid"));
         objects.extend(workload.nodes.all());
         objects.extend(workload.pods.within(self.namespace()));
-        let objects = objects.iter().map(|object| &**object).chain([&live]);
         let service = kube::Service::read(&live).map_err(unreadable)?;
+        let (config, mut slices) = (self.provider_config()?, Vec::new());
+        if config.has_pools_of_services() && service.is_local() {
+            slices = self.list("discovery.k8s.io/v1", "EndpointSlice").await?;
+        }
+        let objects = objects.iter().map(|object| &**object);
+        let objects = objects.chain(&slices).chain([&live]);
         let gaps = check(&Wiring {
             arm: views(&arm)?,
             kube: &Objects::read(objects).map_err(unreadable)?,
-            config: self.provider_config()?,
+            config: &config,
+            is_foreign: &|id| self.is_foreign(id),
             service: &service,
         })?;
         for gap in gaps {

@@ -22,8 +22,8 @@ const REMEMBERED: usize = 200_000;
 pub struct Write {
     method: Method,
     pub path: String,
-    caller: String,
-    correlation: Uuid,
+    pub caller: String,
+    pub correlation: Uuid,
 }
 
 impl Write {

@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::{
     Config, Fault, Quota,
     activity::{ActivityLog, Status, Write},
+    controls::{self, Calls, Injections},
     dns,
     error::{ArmError, Result, UNKNOWN_ROUTE, refuse},
     groups::Group,
@@ -36,6 +37,8 @@ pub struct Cloud {
     pub store: Store,
     pub operations: Operations,
     pub activity: ActivityLog,
+    pub calls: Calls,
+    pub injections: Injections,
     pub public_addresses: PublicAddresses,
     pub role_assignments: RoleAssignments,
     throttle: Throttle,
@@ -57,6 +60,8 @@ impl Cloud {
             store: Store::default(),
             operations: Operations::default(),
             activity: ActivityLog::default(),
+            calls: Calls::default(),
+            injections: Injections::default(),
             public_addresses: PublicAddresses::default(),
             role_assignments: RoleAssignments::new(),
             throttle: Throttle::default(),
@@ -71,6 +76,7 @@ impl Cloud {
     /// Answers a request. One that is refused changes nothing.
     pub fn handle(&mut self, mut request: Request) -> Reply {
         let recorded = self.activity.recorded();
+        let before = self.written_by(&request);
         let result = self.admit_and_route(&mut request);
         if let Err(error) = &result {
             self.store.roll_back();
@@ -79,9 +85,11 @@ impl Cloud {
             }
         }
         self.commit();
-        if request.caller.is_empty() {
+        if request.caller.is_empty() || controls::is_control(&request) {
             return result.unwrap_or_else(Reply::from);
         }
+        let status = result.as_ref().map_or_else(|it| it.status, |it| it.status);
+        self.record_call(&request, status, result.as_ref().err(), before);
         // An operation has recorded its own start.
         if !request.is_read() && self.activity.recorded() == recorded {
             let refusal = result.as_ref().err().cloned();
@@ -101,7 +109,7 @@ impl Cloud {
             _ => return self.directory.route(request),
         }
         let principal = self.directory.authenticate(request)?;
-        request.caller = principal.client_id.clone();
+        (request.caller, request.principal) = (principal.client_id.clone(), principal.clone());
         if request.api_version().is_empty() {
             let message =
                 "The api-version query parameter (?api-version=) is required for all requests.";
@@ -115,10 +123,11 @@ impl Cloud {
             );
             return Err(ArmError::new(403, "AuthorizationFailed", message));
         }
-        if self.has(Fault::Throttling) && !request.is_poll() {
+        if self.has(Fault::Throttling) && !request.is_poll() && !controls::is_control(request) {
             self.throttle.admit(request, self.now)?;
         }
-        self.route(request)
+        self.store.writer.clone_from(&request.caller);
+        self.route_under_fault(request)
     }
 
     pub fn holder_of(&self, address: std::net::IpAddr) -> Option<String> {
@@ -130,6 +139,7 @@ impl Cloud {
 
     pub fn commit(&mut self) {
         self.revision += u64::from(self.store.commit());
+        self.store.writer.clear();
     }
 
     pub fn resources(&self, group: &str) -> Vec<Value> {

@@ -53,6 +53,10 @@ pub struct Principal {
     pub expired: bool,
     /// Whether it is a Reader, not a Contributor.
     pub read_only: bool,
+    /// What the record of calls names it. Without one, its user agent tells.
+    pub name: Option<String>,
+    /// The resource group of the cluster that it serves, among whose calls all of its own are listed.
+    pub home: Option<String>,
 }
 
 impl Principal {
@@ -63,6 +67,13 @@ impl Principal {
             secret: secret.into(),
             ..Self::default()
         }
+    }
+
+    /// The name of the principals whose calls a spec's faults act on.
+    pub const PROVIDER: &str = "cloud-provider";
+
+    pub(crate) fn is_provider(&self) -> bool {
+        self.name.as_deref() == Some(Self::PROVIDER)
     }
 }
 

@@ -12,7 +12,7 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Url;
 
-use crate::{Config, Machine, cloud::Cloud, message::Request, server};
+use crate::{Config, Machine, Principal, cloud::Cloud, message::Request, server};
 
 /// The provider opens a connection for each instance of a scale set at once.
 const BACKLOG: u32 = 4096;
@@ -58,6 +58,11 @@ impl Emulator {
     /// The URL of both the resource manager and the authority, with a trailing slash.
     pub fn endpoint(&self) -> Url {
         self.shared.endpoint.clone()
+    }
+
+    /// Lets one more principal sign in.
+    pub fn add_principal(&self, principal: Principal) {
+        self.shared.with(|cloud| cloud.directory.add(principal));
     }
 
     /// A counter that rises with every change of state.

@@ -1,5 +1,7 @@
 //! Errors in ARM's shape.
 
+use std::borrow::Cow;
+
 use serde_json::{Value, json};
 
 use crate::key;
@@ -9,7 +11,7 @@ pub type Result<T> = std::result::Result<T, ArmError>;
 #[derive(Clone, Debug)]
 pub struct ArmError {
     pub status: u16,
-    pub code: &'static str,
+    pub code: Cow<'static, str>,
     pub message: String,
     pub details: Vec<Value>,
     pub retry_after: Option<u64>,
@@ -19,10 +21,14 @@ pub struct ArmError {
 pub const UNKNOWN_ROUTE: &str = "RouteNotEmulated";
 
 impl ArmError {
-    pub fn new(status: u16, code: &'static str, message: impl Into<String>) -> Self {
+    pub fn new(
+        status: u16,
+        code: impl Into<Cow<'static, str>>,
+        message: impl Into<String>,
+    ) -> Self {
         Self {
             status,
-            code,
+            code: code.into(),
             message: message.into(),
             details: Vec::new(),
             retry_after: None,

@@ -9,6 +9,7 @@ mod cloud;
 mod compute;
 mod config;
 mod conflicts;
+mod controls;
 mod defaults;
 mod delete;
 mod dns;

@@ -7,11 +7,14 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::{
+    Principal,
+    controls::Injection,
     error::{ArmError, Result, UNKNOWN_ROUTE, refuse},
     json::drop_nulls,
     key,
 };
 
+#[derive(Clone)]
 pub struct Request {
     pub method: Method,
     /// Scheme, host and port, as the client wrote them.
@@ -23,6 +26,10 @@ pub struct Request {
     pub body: Bytes,
     /// The client id, once the token has been checked.
     pub caller: String,
+    /// Who that is.
+    pub principal: Principal,
+    /// The fault that a spec has set for it.
+    pub fault: Option<Injection>,
     /// What its entries in the activity log have in common.
     pub correlation: Uuid,
 }
@@ -42,6 +49,8 @@ impl Request {
             headers: HeaderMap::new(),
             body: Bytes::new(),
             caller: String::new(),
+            principal: Principal::default(),
+            fault: None,
             correlation: Uuid::new_v4(),
         }
     }

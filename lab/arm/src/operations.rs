@@ -110,7 +110,8 @@ impl Operations {
 
 impl Cloud {
     /// Starts an operation, and answers with where to poll it.
-    pub fn begin(&mut self, request: &Request, status: u16, work: Work) -> Reply {
+    pub fn begin(&mut self, request: &Request, status: u16, mut work: Work) -> Reply {
+        self.spoil(request, &mut work);
         let name = Uuid::new_v4();
         let write = Write::of(request);
         for key in work.settles.iter().chain(&work.removes) {
@@ -232,6 +233,7 @@ impl Cloud {
             }
             operation.booted += 1;
         }
+        self.store.writer.clone_from(&operation.write.caller);
         let output = operation.work.output.take();
         let work = std::mem::take(&mut operation.work);
         operation.work.output = output;
@@ -239,6 +241,7 @@ impl Cloud {
             Ok(()) => Status::Succeeded,
             Err(error) => Status::Failed(error),
         };
+        self.store.writer.clear();
         self.end(name, status);
         true
     }
@@ -288,6 +291,9 @@ impl Cloud {
             return;
         };
         operation.end = Some((Timestamp::now(), status.clone()));
+        if let Some(error) = status.error() {
+            self.calls.fail(operation.write.correlation, error);
+        }
         self.activity.record(operation.write.clone(), status);
         operations.ended.push_back(name);
         if operations.ended.len() > REMEMBERED

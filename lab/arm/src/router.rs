@@ -4,6 +4,7 @@ use crate::{
     catalog,
     cloud::Cloud,
     compute::{self, PowerState},
+    controls,
     error::{ArmError, Result},
     groups::check_group_name,
     key::{self, Key},
@@ -102,6 +103,16 @@ impl Cloud {
                     "default",
                 ],
             ) => self.resource_tags(request),
+            (
+                _,
+                [
+                    "resourcegroups",
+                    _,
+                    "providers",
+                    controls::NAMESPACE,
+                    rest @ ..,
+                ],
+            ) => self.route_control(request, rest),
             (_, ["resourcegroups", _, "providers", _, _, ..]) => self.route_resource(request),
             _ => request.unknown_route(),
         }

@@ -4,8 +4,11 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderValue, StatusCode};
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::{body::Incoming, service::service_fn};
+use http_body_util::{BodyExt, Full, Limited, StreamBody, combinators::BoxBody};
+use hyper::{
+    body::{Frame, Incoming},
+    service::service_fn,
+};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto,
@@ -18,6 +21,7 @@ use tokio_rustls::TlsAcceptor;
 use uuid::Uuid;
 
 use crate::{
+    controls::{Effect, Injection},
     emulator::Shared,
     error::ArmError,
     key,
@@ -51,7 +55,7 @@ async fn connection(stream: TcpStream, tls: TlsAcceptor, shared: Arc<Shared>) {
         let stream = TokioIo::new(tls.accept(stream).await?);
         let service = service_fn(|request| {
             let shared = shared.clone();
-            async move { Ok::<_, Infallible>(encode(answer(&shared, request).await)) }
+            async move { Ok::<_, Infallible>(answer(&shared, request).await) }
         });
         let builder = auto::Builder::new(TokioExecutor::new());
         builder.serve_connection(stream, service).await
@@ -61,7 +65,10 @@ async fn connection(stream: TcpStream, tls: TlsAcceptor, shared: Arc<Shared>) {
     }
 }
 
-async fn answer(shared: &Shared, incoming: http::Request<Incoming>) -> Reply {
+async fn answer(
+    shared: &Shared,
+    incoming: http::Request<Incoming>,
+) -> http::Response<BoxBody<Bytes, Infallible>> {
     let (head, body) = incoming.into_parts();
     let host = head.headers.get("host").and_then(|host| host.to_str().ok());
     let host = host.or(head.uri.authority().map(|authority| authority.as_str()));
@@ -76,7 +83,8 @@ async fn answer(shared: &Shared, incoming: http::Request<Incoming>) -> Reply {
         Ok(body) => body.to_bytes(),
         Err(error) => {
             let message = format!("The request content could not be read: {error}.");
-            return ArmError::new(413, "RequestEntityTooLarge", message).into();
+            let refusal = ArmError::new(413, "RequestEntityTooLarge", message);
+            return encode(refusal.into()).map(BodyExt::boxed);
         }
     };
     if request.is_poll() {
@@ -86,10 +94,46 @@ async fn answer(shared: &Shared, incoming: http::Request<Incoming>) -> Reply {
             tokio::time::sleep_until(until.into()).await;
         }
     }
+    let fault = shared.with(|cloud| cloud.meet_fault(&mut request));
+    request.fault.clone_from(&fault);
+    if let Some(Injection {
+        effect: Effect::Hold { milliseconds },
+        lifted,
+        ..
+    }) = &fault
+    {
+        let mut unanswered = Unanswered(shared, Some(&request));
+        let limit = milliseconds.map_or(Duration::MAX, Duration::from_millis);
+        tokio::time::timeout(limit, lifted.cancelled()).await.ok();
+        unanswered.1 = None;
+    }
     let route = request.route();
     let reply = shared.with(|cloud| cloud.handle(request));
     tracing::debug!(status = reply.status, "{route}");
-    reply
+    let stalling = fault.filter(|fault| matches!(fault.effect, Effect::HoldAnswer));
+    let Some(Injection { lifted, .. }) = stalling else {
+        return encode(reply).map(BodyExt::boxed);
+    };
+    encode(reply).map(|body| {
+        let late = futures::stream::once(async move {
+            lifted.cancelled().await;
+            let bytes = body.into_inner().unwrap_or_default();
+            Ok(Frame::data(bytes))
+        });
+        BodyExt::boxed(StreamBody::new(late))
+    })
+}
+
+/// Records a held call whose caller hangs up.
+struct Unanswered<'a>(&'a Shared, Option<&'a Request>);
+
+impl Drop for Unanswered<'_> {
+    fn drop(&mut self) {
+        if let Some(request) = self.1 {
+            self.0
+                .with(|cloud| cloud.record_call(request, 0, None, None));
+        }
+    }
 }
 
 fn encode(reply: Reply) -> http::Response<Full<Bytes>> {

@@ -36,6 +36,10 @@ impl Directory {
         }
     }
 
+    pub fn add(&mut self, principal: Principal) {
+        self.principals.push(principal);
+    }
+
     /// The routes that need no token.
     pub fn route(&mut self, request: &Request) -> Result<Reply> {
         let path = request.path.to_ascii_lowercase();

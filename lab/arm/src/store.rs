@@ -49,6 +49,7 @@ pub struct Link {
 }
 
 /// The near end of a link, seen from its target.
+#[derive(Clone)]
 pub struct Referrer {
     pub link: Link,
     pub owner: Key,
@@ -94,13 +95,17 @@ pub struct Resource {
 
 impl Resource {
     pub fn etag(&self) -> String {
-        let guid = self.guid.as_u128().wrapping_mul(self.version.into());
+        self.etag_at(self.version)
+    }
+
+    fn etag_at(&self, version: u64) -> String {
+        let guid = self.guid.as_u128().wrapping_mul(version.into());
         let guid = Uuid::from_u128(guid.rotate_left(32));
         match self.kind {
             Kind::DnsLink => format!("\"{guid}\""),
             kind if kind.is_dns() => guid.to_string(),
             kind if kind.is_network() => format!("W/\"{guid}\""),
-            _ => format!("\"{}\"", self.version),
+            _ => format!("\"{version}\""),
         }
     }
 
@@ -116,8 +121,12 @@ impl Resource {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Store {
+    /// The caller whose request or operation is changing resources now.
+    pub writer: String,
+    /// Who last moved each resource's etag, and since which version nobody else has.
+    streaks: HashMap<Key, (String, u64)>,
     resources: BTreeMap<Key, Resource>,
     referrers: BTreeMap<Key, BTreeMap<Arc<str>, Referrer>>,
     claims: BTreeMap<Claim, Key>,
@@ -199,6 +208,11 @@ impl Store {
 
     pub fn put(&mut self, resource: Resource) {
         let key = resource.key.clone();
+        let was = self.get(&key).map_or(0, |old| old.version);
+        let streak = self.streaks.get(&key);
+        if was != resource.version && streak.is_none_or(|(writer, _)| *writer != self.writer) {
+            self.streaks.insert(key.clone(), (self.writer.clone(), was));
+        }
         let old = self.swap(&key, Some(resource));
         self.undo.push((key, old));
     }
@@ -210,6 +224,14 @@ impl Store {
         }
     }
 
+    /// Whether `resource` once had `etag`, and nobody but `writer` has moved it since.
+    pub fn moved_only_by(&self, writer: &str, resource: &Resource, etag: &str) -> bool {
+        self.streaks.get(&resource.key).is_some_and(|(own, since)| {
+            let mut versions = (*since..resource.version).rev();
+            own == writer && versions.any(|version| resource.etag_at(version) == etag)
+        })
+    }
+
     /// Moves a resource's etag.
     pub fn touch(&mut self, key: &Key) {
         self.update(key, |resource| resource.version += 1);
@@ -217,6 +239,7 @@ impl Store {
 
     pub fn remove(&mut self, key: &Key) -> Option<Resource> {
         let old = self.swap(key, None)?;
+        self.streaks.remove(key);
         self.undo.push((key.clone(), Some(old.clone())));
         Some(old)
     }

@@ -45,6 +45,8 @@ pub struct Binaries {
     /// The folder of Kubernetes's programs.
     pub kubernetes: PathBuf,
     pub ccm: Option<Ccm>,
+    /// The build that `ccm` is an upgrade of.
+    pub earlier_ccm: Option<Ccm>,
     pub cnm: Option<Cnm>,
     /// None under the stand-in.
     pub controllers: Option<ControllerFiles>,
@@ -53,6 +55,10 @@ pub struct Binaries {
 impl Binaries {
     pub async fn obtain(options: &Options, launcher: &Launcher) -> Result<Self, Error> {
         let ccm = match &options.ccm {
+            Some(given) => Some(Ccm::obtain(given, launcher).await?),
+            None => None,
+        };
+        let earlier_ccm = match &options.upgrade_from {
             Some(given) => Some(Ccm::obtain(given, launcher).await?),
             None => None,
         };
@@ -84,6 +90,7 @@ impl Binaries {
         };
         Ok(Self {
             ccm,
+            earlier_ccm,
             cnm,
             controllers,
             ..kubernetes
@@ -104,6 +111,7 @@ impl Binaries {
             etcd_release: self.etcd_release.clone(),
             kubernetes: self.kubernetes.clone(),
             ccm: None,
+            earlier_ccm: None,
             cnm: None,
             controllers: None,
         })
@@ -134,6 +142,7 @@ impl Binaries {
             etcd_release: pins.etcd.version.clone(),
             kubernetes,
             ccm: None,
+            earlier_ccm: None,
             cnm: None,
             controllers: None,
         })
@@ -170,6 +179,7 @@ impl Binaries {
             etcd_release,
             kubernetes: folder,
             ccm: None,
+            earlier_ccm: None,
             cnm: None,
             controllers: None,
         })

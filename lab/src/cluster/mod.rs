@@ -1,5 +1,6 @@
 //! A workload cluster: a real control plane, and simulated nodes that join it.
 
+mod controller_files;
 mod etcd;
 mod kubeadm_config;
 mod node;
@@ -7,10 +8,10 @@ mod node_managers;
 mod pod_ranges;
 mod replicas;
 mod static_pods;
+mod steering;
 
 use std::fmt::Debug;
 use std::net::SocketAddr;
-use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -24,7 +25,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
 use kubetrial_model::version::{self, Version};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::TempDir;
 use tokio::sync::{OnceCell, Semaphore, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -35,14 +36,13 @@ use self::pod_ranges::PodRanges;
 pub use self::pod_ranges::ranges_of;
 use self::static_pods::StaticPods;
 use crate::context::Context;
-use crate::control_plane::controllers::{Component, Setup};
 use crate::control_plane::{ApiServer, ApiServerConfig};
 use crate::kubelet::Kubelet;
 use crate::machines::{ClusterConfiguration, kubernetes_in};
 use crate::management::Notices;
 use crate::network::Site;
 use crate::tasks::Tasks;
-use crate::{cloud_config, kube_api, scratch};
+use crate::{cloud_config, kube_api};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 /// How many nodes talk to the API server at once. Each needs a connection of its own.
@@ -105,12 +105,12 @@ impl Cluster {
         let server = ApiServer::start(runtime, server, &tasks).await?;
         lab.notices.extend(server.notices.clone());
         kubeadm_config::upload(&server.client, &config.document).await?;
-        let (controllers, node_manager, settings) =
-            configure_controllers(lab, config, &server, folder.path())?;
+        let (controllers, node_manager, steering) =
+            controller_files::write(lab, config, &server, folder.path(), &tasks).await?;
 
         let (pods, pod_events) = mirror(&server.client);
         let (nodes, node_events) = mirror::<Node>(&server.client);
-        let groups = cloud_config::groups(&settings).filter(|group| !group.is_empty());
+        let groups = cloud_config::groups(&steering.settings).filter(|group| !group.is_empty());
         let site = Arc::new(Site {
             client: server.client.clone(),
             pods,
@@ -120,6 +120,7 @@ impl Cluster {
             closed: tasks.stop.clone(),
         });
         lab.network.attach(&site);
+        steering.start(site.clone(), &tasks).await?;
         let kubelet = Kubelet::new(
             lab.network.clone(),
             site.clone(),
@@ -324,37 +325,6 @@ fn other_release(wanted: &str, release: &Version) -> Option<String> {
     (version::parse(wanted).as_ref() != Some(release)).then(|| {
         format!("a control-plane machine asks for Kubernetes {wanted}; the lab's real processes stay v{release}")
     })
-}
-
-/// Writes their files. Returns the control plane's controllers, cloud-node-manager if there is one,
-/// and the settings that the provider gets.
-fn configure_controllers(
-    lab: &Context,
-    config: &ClusterConfiguration,
-    server: &ApiServer,
-    folder: &Path,
-) -> anyhow::Result<(Vec<Component>, Option<Component>, cloud_config::Settings)> {
-    let kubeconfig = folder.join("admin.conf");
-    server.write_kubeconfig(&kubeconfig, None)?;
-    let access = &lab.provider;
-    let write_settings = |name, principal| {
-        let (settings, notices) =
-            cloud_config::compose(config.azure_json.clone(), principal, &access.overlay);
-        lab.notices.extend(notices);
-        let path = folder.join(name);
-        scratch::write(&path, Value::from(settings.clone()).to_string())?;
-        anyhow::Ok((path, settings))
-    };
-    let (azure_json, settings) = write_settings("azure.json", &access.principal)?;
-    let (node_azure_json, _) = write_settings("node-azure.json", &access.node_principal)?;
-    let setup = Setup {
-        lab,
-        cluster: config,
-        kubeconfig: &kubeconfig,
-        azure_json: &azure_json,
-        node_azure_json: &node_azure_json,
-    };
-    Ok((setup.components()?, setup.node_manager(), settings))
 }
 
 /// A copy of all objects of a kind, kept current for as long as its events are read.

@@ -131,8 +131,18 @@ impl ApiServer {
 
     /// Writes a kubeconfig for an administrator.
     pub fn write_kubeconfig(&self, path: &Path, proxy: Option<&Url>) -> anyhow::Result<()> {
+        self.write_kubeconfig_via(self.address, path, proxy)
+    }
+
+    /// For a client that reaches it through a relay at `address`.
+    pub fn write_kubeconfig_via(
+        &self,
+        address: SocketAddr,
+        path: &Path,
+        proxy: Option<&Url>,
+    ) -> anyhow::Result<()> {
         let mut cluster = json!({
-            "server": format!("https://{}", self.address),
+            "server": format!("https://{address}"),
             "certificate-authority-data": BASE64_STANDARD.encode(&self.ca),
         });
         if let Some(proxy) = proxy {

@@ -1,12 +1,15 @@
 //! The controller-manager, the scheduler and the cloud provider of a workload cluster.
 
 use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::flags::Flags;
 use crate::binaries::{Ccm, cnm};
 use crate::context::Context;
 use crate::machines::ClusterConfiguration;
-use crate::process::Program;
+use crate::process::{Program, Steered, laid_over};
 
 /// A process that a kubelet would run as a static pod.
 pub struct Component {
@@ -20,6 +23,9 @@ pub struct Setup<'a> {
     pub lab: &'a Context,
     pub cluster: &'a ClusterConfiguration,
     pub kubeconfig: &'a Path,
+    /// The provider's own, which leads through a line that can be cut.
+    pub provider_kubeconfig: &'a Path,
+    pub steered: &'a Arc<Mutex<Steered>>,
     pub azure_json: &'a Path,
     /// The same settings, with the credentials of cloud-node-manager.
     pub node_azure_json: &'a Path,
@@ -82,8 +88,12 @@ impl Setup<'_> {
             .set("controllers", controllers)
             .set("v", PROVIDER_VERBOSITY.max(asked.unwrap_or_default()))
             .set("cluster-name", name);
-        let mut program = Program::new(&ccm.path, flags.args());
-        program.env = self.provider_env();
+        flags.set("kubeconfig", self.provider_kubeconfig.display());
+        let extras = &self.lab.provider.extras;
+        let args = laid_over(&flags.args(), &extras.args);
+        let mut program = Program::new(&ccm.path, args);
+        program.steered = self.steered.clone();
+        (program.env, program.user_env) = (self.provider_env(), extras.env.clone());
         Ok(Component {
             name: NAME,
             image: format!("azure-{NAME}:{}", ccm.tag()),

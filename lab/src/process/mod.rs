@@ -9,9 +9,11 @@ use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context as _;
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
 use tokio::runtime::Handle;
@@ -30,6 +32,10 @@ pub struct Program {
     pub path: PathBuf,
     pub args: Vec<String>,
     pub env: Vec<(&'static str, String)>,
+    /// What a spec has changed for its next start.
+    pub steered: Arc<Mutex<Steered>>,
+    /// The user's variables, which win over all others.
+    pub user_env: Vec<(String, String)>,
     /// Variables that a manifest names. The lab's own win over them.
     pub manifest_env: Vec<(String, String)>,
     /// Without one, it runs in this machine's network.
@@ -38,12 +44,28 @@ pub struct Program {
     pub host_name: Option<String>,
 }
 
+/// Another file to run, and further arguments.
+#[derive(Clone, Default)]
+pub struct Steered {
+    pub path: Option<PathBuf>,
+    pub args: Vec<String>,
+}
+
+/// `args` and then `later`, whose flags replace those of their names. Go would add to a list.
+pub fn laid_over(args: &[String], later: &[String]) -> Vec<String> {
+    let name = |arg: &str| arg.split('=').next().map(str::to_owned);
+    let kept = (args.iter()).filter(|arg| later.iter().all(|it| name(it) != name(arg)));
+    kept.chain(later).cloned().collect()
+}
+
 impl Program {
     pub fn new(path: impl Into<PathBuf>, args: Vec<String>) -> Self {
         Self {
             path: path.into(),
             args,
             env: Vec::new(),
+            steered: Arc::default(),
+            user_env: Vec::new(),
             manifest_env: Vec::new(),
             network: None,
             host_name: None,
@@ -65,9 +87,10 @@ impl Launcher {
     pub async fn start(&self, program: &Program, log: &Path) -> anyhow::Result<Process> {
         let output =
             File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
-        let mut command = Command::new(&program.path);
+        let steered = program.steered.lock().clone();
+        let mut command = Command::new(steered.path.as_ref().unwrap_or(&program.path));
         command
-            .args(&program.args)
+            .args(laid_over(&program.args, &steered.args))
             .current_dir(&self.folder)
             .env_clear()
             .envs(program.manifest_env.iter().cloned())
@@ -77,6 +100,7 @@ impl Launcher {
             // collector and its spinning threads only cost.
             .envs([("TZ", "UTC"), ("GOGC", "200"), ("GOMAXPROCS", "1")])
             .envs(program.env.iter().cloned())
+            .envs(program.user_env.iter().cloned())
             .stdin(Stdio::null())
             .stdout(output.try_clone()?)
             .stderr(output);

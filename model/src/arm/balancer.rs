@@ -42,6 +42,7 @@ pub(crate) struct Rule {
     #[serde(rename = "enableFloatingIP")]
     pub has_floating_ip: bool,
     pub idle_timeout_in_minutes: Option<u32>,
+    pub enable_tcp_reset: Option<bool>,
     #[serde(rename = "backendAddressPool")]
     pub pool: Option<Link>,
     pub probe: Option<Link>,
@@ -80,6 +81,8 @@ pub(crate) struct Pool {
     #[serde(rename = "loadBalancerBackendAddresses")]
     #[serde(default, deserialize_with = "or_empty")]
     entries: Vec<PoolEntry>,
+    #[serde(rename = "virtualNetwork")]
+    network: Option<Link>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -92,9 +95,19 @@ struct Addressed {
     /// Absent where the entry stands for a NIC.
     #[serde(rename = "ipAddress")]
     address: Option<IpAddr>,
+    #[serde(rename = "virtualNetwork")]
+    network: Option<Link>,
+    subnet: Option<Link>,
 }
 
 impl Pool {
+    /// An address that neither it nor the pool places in a virtual network, so that it means nothing.
+    pub fn address_without_network(&self) -> Option<IpAddr> {
+        let entries = self.entries.iter().map(|entry| &entry.properties);
+        let mut adrift = entries.filter(|it| it.network.is_none() && it.subnet.is_none());
+        adrift.find_map(|entry| entry.address.filter(|_| self.network.is_none()))
+    }
+
     /// The members that it lists by address.
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
         let entries = self.entries.iter();
@@ -109,6 +122,23 @@ pub(crate) struct PublicIp {
     #[serde(rename = "ipAddress")]
     pub address: Option<IpAddr>,
     dns_settings: Option<DnsSettings>,
+    #[serde(rename = "publicIPPrefix")]
+    pub prefix: Option<Link>,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub ip_tags: Vec<IpTag>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct IpTag {
+    ip_tag_type: String,
+    tag: String,
+}
+
+impl IpTag {
+    pub fn is(&self, kind: &str, tag: &str) -> bool {
+        self.ip_tag_type.eq_ignore_ascii_case(kind) && self.tag.eq_ignore_ascii_case(tag)
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -124,10 +154,28 @@ impl PublicIp {
 }
 
 #[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct PrivateLinkService {
     #[serde(rename = "loadBalancerFrontendIpConfigurations")]
     #[serde(default, deserialize_with = "or_empty")]
     pub frontends: Vec<Link>,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub ip_configurations: Vec<Resource<FrontendConfiguration>>,
+    #[serde(rename = "enableProxyProtocol")]
+    #[serde(default, deserialize_with = "or_empty")]
+    pub has_proxy_protocol: bool,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub fqdns: Vec<String>,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub visibility: Audience,
+    #[serde(default, deserialize_with = "or_empty")]
+    pub auto_approval: Audience,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub(crate) struct Audience {
+    #[serde(default, deserialize_with = "or_empty")]
+    pub subscriptions: Vec<String>,
 }
 
 /// A frontend, with its load balancer and its address.

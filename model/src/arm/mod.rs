@@ -77,6 +77,12 @@ impl Summary {
         self.sku.as_ref()?.capacity
     }
 
+    pub fn tag(&self, name: &str) -> Option<&str> {
+        let mut tags = self.tags.iter();
+        let (_, value) = tags.find(|(key, _)| key.eq_ignore_ascii_case(name))?;
+        value.as_deref()
+    }
+
     /// Whether the tag `name` is a list, separated by commas, that holds `entry`.
     pub fn tag_lists(&self, name: &str, entry: &str) -> bool {
         let tags = self.tags.iter();
@@ -95,6 +101,8 @@ pub struct Resources {
     pub(crate) private_links: Vec<Resource<PrivateLinkService>>,
     pub(crate) security_groups: Vec<Resource<SecurityGroup>>,
     pub(crate) ip_configurations: Vec<IpConfiguration>,
+    /// The resource groups of which it holds anything, in lower case.
+    pub(crate) groups: HashSet<String>,
     /// The security group of each subnet and NIC that has one.
     guards: BTreeMap<ArmId, ArmId>,
 }
@@ -128,6 +136,7 @@ impl Resources {
             }
             _ => {}
         }
+        self.groups.insert(id.group().to_lowercase());
         self.all.insert(id, view::read(resource)?);
         Ok(())
     }
@@ -152,6 +161,14 @@ impl Resources {
     pub(crate) fn listener_at(&self, address: IpAddr) -> Option<Listener<'_>> {
         self.listeners()
             .find(|listener| listener.address() == Some(address))
+    }
+
+    pub(crate) fn links_of(
+        &self,
+        listener: &Listener,
+    ) -> impl Iterator<Item = &Resource<PrivateLinkService>> {
+        let links = self.private_links.iter();
+        links.filter(|link| (link.frontends.iter()).any(|it| it.id == listener.frontend.id))
     }
 
     /// The members that a backend pool lists by address.

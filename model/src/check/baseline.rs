@@ -137,7 +137,9 @@ impl Baseline {
             };
             for field in BTreeSet::from_iter(before.keys().chain(now.keys())) {
                 let (before, now) = (before.get(field), now.get(field));
-                if before != now && !provider_may_set(field, before.is_none(), config) {
+                if before != now
+                    && !provider_may_set(field, before.is_none(), now.is_none(), config)
+                {
                     changes.push(Change::Altered {
                         id: id.clone(),
                         field: field.clone(),
@@ -182,9 +184,13 @@ fn is_part_of(id: &ArmId, vm: &ArmId) -> bool {
 
 /// The provider writes the tags of its settings, and gives the user's address the label that a
 /// Service asks for. Where its settings are unknown, any new tag may be one of them.
-fn provider_may_set(field: &str, is_new: bool, config: &ProviderConfig) -> bool {
+fn provider_may_set(field: &str, is_new: bool, is_gone: bool, config: &ProviderConfig) -> bool {
     match field.strip_prefix("tag ") {
-        Some(tag) => config.tags.iter().any(|own| own == tag) || (is_new && !config.is_known),
+        Some(tag) => {
+            config.tags.iter().any(|(own, _)| own == tag)
+                || (is_new && !config.is_known)
+                || (is_gone && config.removes_tag(tag))
+        }
         None => is_new && field.starts_with("dnsSettings/"),
     }
 }
@@ -216,7 +222,7 @@ fn fields_of(id: &ArmId, item: &Value) -> Fields {
 
 /// Adds every value below `value` by its path. ARM changes the case of ids, and writes an absent
 /// value as an empty one, so neither counts.
-fn flatten(path: &str, value: &Value, volatile: &[&str], fields: &mut Fields) {
+pub(super) fn flatten(path: &str, value: &Value, volatile: &[&str], fields: &mut Fields) {
     let below = |step: &str| format!("{path}/{step}").trim_start_matches('/').to_owned();
     match value {
         Value::Object(object) => {

@@ -3,6 +3,8 @@
 //! What they expect comes from the provider's documentation and from Kubernetes.
 
 pub mod baseline;
+pub mod conduct;
+pub mod footprint;
 pub mod health;
 pub mod ownership;
 pub mod wiring;

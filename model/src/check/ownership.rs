@@ -81,10 +81,14 @@ impl Owner {
 
     /// Takes note of the Service as it is now.
     pub fn learn(&mut self, service: &Service) {
-        let letters = "a".chars().chain(service.uid().chars());
-        let letters = letters.filter(|letter| *letter != '-');
-        self.prefix = Some(letters.take(PREFIX_LENGTH).collect());
-        self.addresses.extend(service.addresses());
+        self.prefix = Some(prefix_of(service));
+        (self.addresses).extend(service.addresses().chain(service.additional_addresses()));
+    }
+
+    /// Text by which a call to ARM can be told to concern the Service, in lower case.
+    pub fn marks(&self) -> impl Iterator<Item = String> {
+        let addresses = self.addresses.iter().map(|it| format!("\"{it}\""));
+        self.prefix.iter().cloned().chain(addresses)
     }
 
     /// What is left of the Service after its deletion.
@@ -249,6 +253,13 @@ fn serves(listener: &Listener, rule: &Rule, service: &Service) -> bool {
     listener.address().is_some_and(|it| service.has_address(it))
         && rule.takes_all_ports() == service.wants_all_ports()
         && (rule.takes_all_ports() || ports.any(|(protocol, port)| rule.takes(protocol, port)))
+}
+
+/// How the provider's names for `service` begin.
+pub(super) fn prefix_of(service: &Service) -> String {
+    let letters = "a".chars().chain(service.uid().chars());
+    let letters = letters.filter(|letter| *letter != '-');
+    letters.take(PREFIX_LENGTH).collect()
 }
 
 /// Whether `name` holds the prefix of any Service.

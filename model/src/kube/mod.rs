@@ -1,5 +1,6 @@
 //! Typed views of the Kubernetes objects that verdicts rest on, as releases from 1.20 on serve them.
 
+mod annotations;
 mod service;
 
 use std::collections::BTreeMap;
@@ -82,6 +83,10 @@ impl Node {
     pub fn is_control_plane(&self) -> bool {
         self.has_label("node-role.kubernetes.io/control-plane")
             || self.has_label("node-role.kubernetes.io/master")
+    }
+
+    pub fn labels(&self) -> &Labels {
+        &self.metadata.labels
     }
 
     fn has_label(&self, name: &str) -> bool {
@@ -202,14 +207,28 @@ impl Objects {
             .map(|(_, server)| server)
     }
 
-    /// Whether `node` runs a ready pod that `service` selects.
+    /// Whether `node` runs a ready pod that `service` selects, or has a ready endpoint of it.
     pub(crate) fn runs_pod_of(&self, node: &Node, service: &Service) -> bool {
-        self.pods.iter().any(|(pod, _)| {
-            pod.spec.node_name.as_deref() == Some(node.name())
-                && pod.status.is_ready()
-                && pod.metadata.deletion_timestamp.is_none()
-                && pod.metadata.namespace == service.namespace()
-                && service.selects(&pod.metadata.labels)
+        let slices = self.slices_of(service);
+        let mut entries = slices.flat_map(EndpointSlice::entries_that_are_ready);
+        entries.any(|entry| entry.node_name.as_deref() == Some(node.name()))
+            || self.pods.iter().any(|(pod, _)| {
+                pod.spec.node_name.as_deref() == Some(node.name())
+                    && pod.status.is_ready()
+                    && pod.metadata.deletion_timestamp.is_none()
+                    && pod.metadata.namespace == service.namespace()
+                    && service.selects(&pod.metadata.labels)
+            })
+    }
+
+    fn slices_of<'a, 'b>(
+        &'a self,
+        service: &'b Service,
+    ) -> impl Iterator<Item = &'a EndpointSlice> + use<'a, 'b> {
+        self.slices.iter().filter(|slice| {
+            let owner = slice.metadata.labels.get("kubernetes.io/service-name");
+            slice.metadata.namespace == service.namespace()
+                && owner.is_some_and(|owner| owner == service.name())
         })
     }
 
@@ -220,12 +239,7 @@ impl Objects {
         port: &ServicePort,
         family: Family,
     ) -> Vec<Endpoint<'_>> {
-        let slices = self.slices.iter().filter(|slice| {
-            let owner = slice.metadata.labels.get("kubernetes.io/service-name");
-            slice.metadata.namespace == service.namespace()
-                && slice.address_type == family.as_str()
-                && owner.is_some_and(|owner| owner == service.name())
-        });
+        let slices = (self.slices_of(service)).filter(|it| it.address_type == family.as_str());
         let mut endpoints = Vec::new();
         for slice in slices {
             let target = slice.ports.iter().find(|target| target.name == port.name);

@@ -29,6 +29,8 @@ struct Metadata {
     uid: String,
     #[serde(default, deserialize_with = "or_empty")]
     annotations: Labels,
+    #[serde(default, deserialize_with = "or_empty")]
+    labels: Labels,
 }
 
 words!(Policy { Cluster = "Cluster", Local = "Local" });
@@ -142,15 +144,41 @@ impl Service {
         &self.metadata.uid
     }
 
-    /// The load-balancer addresses in its status.
+    /// The addresses of its frontends, from its status.
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
         let entries = self.status.load_balancer.ingress.iter();
-        entries.filter_map(|entry| entry.ip)
+        let all = entries.filter_map(|entry| entry.ip);
+        all.filter(|own| self.additional_addresses().all(|other| other != *own))
     }
 
-    /// Whether `address` is one of them.
+    /// Those of a cross-region load balancer before it. They have no frontend in the cluster.
+    pub(crate) fn additional_addresses(&self) -> impl Iterator<Item = IpAddr> {
+        let listed = self.listed("azure-additional-public-ips");
+        listed.filter_map(|address| address.parse().ok())
+    }
+
+    /// Whether `address` is in its status.
     pub fn has_address(&self, address: IpAddr) -> bool {
-        self.addresses().any(|own| own == address)
+        let mut entries = self.status.load_balancer.ingress.iter();
+        entries.any(|entry| entry.ip == Some(address))
+    }
+
+    pub(crate) fn labels(&self) -> &Labels {
+        &self.metadata.labels
+    }
+
+    /// Its annotations that are meant for the provider, and that the checks do not know.
+    pub(crate) fn unknown_annotations(&self) -> impl Iterator<Item = &str> {
+        let names = self.metadata.annotations.keys();
+        names
+            .filter_map(|name| name.strip_prefix(ANNOTATION_PREFIX))
+            .filter(|name| super::annotations::is_unknown(name))
+    }
+
+    /// The addresses that it asks for by their number.
+    pub fn chosen_addresses(&self) -> impl Iterator<Item = IpAddr> {
+        let families = [Family::V4, Family::V6].into_iter();
+        families.filter_map(|family| self.chosen_address(family))
     }
 
     /// The value that its selector demands of `label`.

@@ -33,13 +33,13 @@ pub(super) const NEUTRAL: &str = "
 pub(super) const READ: &str = "
     loadBalancerSku loadBalancerBackendPoolConfigurationType multipleStandardLoadBalancerConfigurations
     clusterServiceLoadBalancerHealthProbeMode clusterServiceSharedLoadBalancerHealthProbePort
-    clusterServiceSharedLoadBalancerHealthProbePath tags tagsMap";
+    clusterServiceSharedLoadBalancerHealthProbePath tags tagsMap systemTags
+    loadBalancerResourceGroup privateLinkServiceResourceGroup";
 
 /// The provider has them, and under them the checks could give a wrong verdict.
 pub(super) const BEYOND_THE_CHECKS: &str = "
-    loadBalancerResourceGroup privateLinkServiceResourceGroup networkResourceTenantID
-    networkResourceSubscriptionID preConfiguredBackendPoolLoadBalancerTypes disableAvailabilitySetNodes
-    enableMultipleStandardLoadBalancers nodePoolsWithoutDedicatedSLB systemTags";
+    networkResourceTenantID networkResourceSubscriptionID preConfiguredBackendPoolLoadBalancerTypes
+    disableAvailabilitySetNodes enableMultipleStandardLoadBalancers nodePoolsWithoutDedicatedSLB";
 
 /// The keys of an entry of `multipleStandardLoadBalancerConfigurations`.
 pub(super) const OF_A_BALANCER: &str = "

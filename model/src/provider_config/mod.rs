@@ -1,10 +1,14 @@
 //! The provider's settings, `azure.json`, as far as they change what the checks must expect.
 
 mod keys;
+mod selector;
+
+use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+pub(crate) use self::selector::Selector;
 use crate::path::PROXY_HEALTH_PORTS;
 use crate::view::words;
 use crate::yaml;
@@ -13,6 +17,7 @@ use crate::yaml;
 pub type Written = Map<String, Value>;
 
 const BALANCERS: &str = "multipleStandardLoadBalancerConfigurations";
+const POOL_TYPE: &str = "loadBalancerBackendPoolConfigurationType";
 const PROBE_MODE: &str = "clusterServiceLoadBalancerHealthProbeMode";
 const PROBE_PORT: &str = "clusterServiceSharedLoadBalancerHealthProbePort";
 
@@ -24,8 +29,16 @@ pub struct ProviderConfig {
     pub(crate) shared_probe: Option<SharedProbe>,
     /// Empty unless there are several Standard load balancers.
     pub(crate) balancers: Vec<Balancer>,
-    /// The names of the tags that the provider puts on what it writes, in lower case.
-    pub(crate) tags: Vec<String>,
+    /// The tags that the provider puts on what it writes, with their names in lower case.
+    pub(crate) tags: Vec<(String, String)>,
+    /// Unless this is empty, the provider removes the tags whose names begin with none of these.
+    system_tags: Vec<String>,
+    /// Whether pools list Nodes by address. `None` where that is not known.
+    pub(crate) pools_by_address: Option<bool>,
+    /// Where the load balancers are, if not in the cluster's group.
+    pub(crate) balancer_group: Option<String>,
+    /// Where private link services are, if not in the cluster's group.
+    link_group: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +53,8 @@ pub(crate) struct Balancer {
     pub name: String,
     /// The scale set whose Nodes always join it.
     pub primary_vm_set: Option<String>,
+    pub services: Option<Selector>,
+    pub nodes: Option<Selector>,
 }
 
 /// A setting under which the checks could give a wrong verdict.
@@ -84,12 +99,35 @@ impl ProviderConfig {
             shared_probe: shared_probe(&set)?,
             balancers: balancers(&set)?,
             tags: tags(&set)?,
+            system_tags: (field::<String>(&set, "systemTags")?.iter())
+                .flat_map(|list| list.split(','))
+                .map(|name| name.trim().to_lowercase())
+                .collect(),
+            pools_by_address: Some(field(&set, POOL_TYPE)? == Some(PoolType::Addresses)),
+            balancer_group: field(&set, "loadBalancerResourceGroup")?,
+            link_group: field(&set, "privateLinkServiceResourceGroup")?,
         })
     }
 
     /// Whether the settings were seen. If not, the checks expect the provider's defaults.
     pub fn is_known(&self) -> bool {
         self.is_known
+    }
+
+    /// Whether a Service with the policy Local has a pool of the Nodes that its endpoints are on.
+    pub fn has_pools_of_services(&self) -> bool {
+        !self.balancers.is_empty()
+    }
+
+    /// The resource groups besides the cluster's in which the provider makes things.
+    pub fn other_groups(&self) -> impl Iterator<Item = &str> {
+        let groups = self.balancer_group.iter().chain(&self.link_group);
+        groups.map(String::as_str)
+    }
+
+    /// Whether the provider takes this tag, whose name is in lower case, off what it writes.
+    pub(crate) fn removes_tag(&self, tag: &str) -> bool {
+        !self.system_tags.is_empty() && !self.system_tags.iter().any(|kept| tag.starts_with(kept))
     }
 
     /// A setting in use that only out-of-tree releases from 1.28 on honour.
@@ -142,7 +180,7 @@ fn shared_probe(set: &Written) -> Result<Option<SharedProbe>, BeyondTheChecks> {
 }
 
 fn balancers(set: &Written) -> Result<Vec<Balancer>, BeyondTheChecks> {
-    let pools = field(set, "loadBalancerBackendPoolConfigurationType")?;
+    let pools = field(set, POOL_TYPE)?;
     let entries: Vec<Written> = field(set, BALANCERS)?.unwrap_or_default();
     if !entries.is_empty() && pools != Some(PoolType::Addresses) {
         let reason = "it needs loadBalancerBackendPoolConfigurationType: nodeIP";
@@ -152,19 +190,27 @@ fn balancers(set: &Written) -> Result<Vec<Balancer>, BeyondTheChecks> {
         Ok(Balancer {
             name: field(entry, "name")?.ok_or_else(|| beyond(BALANCERS, "an entry has no name"))?,
             primary_vm_set: field(entry, "primaryVMSet")?,
+            services: field(entry, "serviceLabelSelector")?,
+            nodes: field(entry, "nodeSelector")?,
         })
     };
     entries.iter().map(balancer).collect()
 }
 
-fn tags(set: &Written) -> Result<Vec<String>, BeyondTheChecks> {
-    let pairs: String = field(set, "tags")?.unwrap_or_default();
-    let map: Written = field(set, "tagsMap")?.unwrap_or_default();
-    let names = (pairs
-        .split(',')
-        .filter_map(|pair| Some(pair.split_once('=')?.0)))
-    .chain(map.keys().map(String::as_str));
-    Ok(names.map(|name| name.trim().to_lowercase()).collect())
+fn tags(set: &Written) -> Result<Vec<(String, String)>, BeyondTheChecks> {
+    let list: String = field(set, "tags")?.unwrap_or_default();
+    let map: BTreeMap<String, String> = field(set, "tagsMap")?.unwrap_or_default();
+    let mapped = map.iter().map(|(name, is)| (name.as_str(), is.as_str()));
+    let all = pairs(&list).chain(mapped);
+    let by_name = all.map(|(name, value)| (name.trim().to_lowercase(), value.to_owned()));
+    Ok(Vec::from_iter(BTreeMap::from_iter(by_name)))
+}
+
+/// The entries of a list such as `a=b, c=d`.
+pub(crate) fn pairs(list: &str) -> impl Iterator<Item = (&str, &str)> {
+    let pairs = list.split(',').filter_map(|pair| pair.split_once('='));
+    let trimmed = pairs.map(|(name, value)| (name.trim(), value.trim()));
+    trimmed.filter(|(name, value)| !name.is_empty() && !value.contains('='))
 }
 
 fn get<'a>(written: &'a Written, key: &str) -> Option<&'a Value> {

@@ -17,6 +17,7 @@ impl World {
             arm: Resources::of(&self.arm()).unwrap(),
             kube: &self.kube(),
             config: &self.config,
+            is_foreign: &|_| false,
             service: &self.service(name),
         })
     }

@@ -144,6 +144,7 @@ async fn run(names: &str, limits: Limits) -> (Results, Vec<String>) {
         Test {
             spec: Spec::new(&name, |_| async { Ok(()) }).needs(needs),
             failed_attempts: 0,
+            tolerated: Vec::new(),
             name,
         }
     };

@@ -1,8 +1,10 @@
 //! Checks that ARM holds what a Service asks for. An address in its status alone proves little.
 
 mod access;
+mod addresses;
 mod pools;
 mod probes;
+mod surplus;
 mod verdicts;
 
 use std::collections::BTreeSet;
@@ -10,6 +12,7 @@ use std::net::{IpAddr, SocketAddr};
 
 pub use verdicts::{Miswired, Unchecked};
 
+use super::health;
 use crate::arm::{Listener, Resource, Resources, Rule};
 use crate::kube::{Objects, Service, ServicePort};
 use crate::path::Protocol;
@@ -17,6 +20,9 @@ use crate::provider_config::ProviderConfig;
 use crate::{ArmId, Family};
 
 type Result<T = ()> = std::result::Result<T, Miswired>;
+
+/// With this, the user writes the Service's security rules.
+const OWN_SECURITY_RULES: &str = "azure-disable-load-balancer-nsg-rule";
 
 /// All that was left unchecked.
 pub type Gaps = BTreeSet<Unchecked>;
@@ -31,6 +37,8 @@ pub struct Wiring<'a> {
     pub config: &'a ProviderConfig,
     /// The Service.
     pub service: &'a Service,
+    /// Whether a resource is CAPZ's or the user's.
+    pub is_foreign: &'a dyn Fn(&ArmId) -> bool,
 }
 
 /// One port at one address, with the rule that takes it.
@@ -45,17 +53,27 @@ struct Route<'a> {
 impl<'a> Wiring<'a> {
     /// The first fault in frontends, rules, probes, security rules or pools.
     pub fn check(&self) -> Result<Gaps> {
-        let mut gaps = Gaps::new();
+        let unknown = self.service.unknown_annotations().map(str::to_owned);
+        let mut gaps = Gaps::from_iter(unknown.map(Unchecked::UnknownAnnotation));
         for route in self.routes(&mut gaps)? {
-            if self.has_backends(&route)? {
-                self.check_access(&route, &mut gaps)?;
-            } else {
+            if !self.has_backends(&route)? {
                 gaps.insert(Unchecked::NoNodes);
+            } else if self.service.asks(OWN_SECURITY_RULES) {
+                gaps.insert(Unchecked::OwnSecurityRules);
+            } else {
+                self.check_access(&route, &mut gaps)?;
+                self.check_additional(&route)?;
             }
+            self.check_no_surplus(&route)?;
             self.check_sharing(&route)?;
             self.has_every_node(&route, &mut gaps)?;
+            self.check_pool_entries(&route)?;
         }
-        Ok(gaps)
+        let mut idle = health::idle_shared_probes(self.arm);
+        match idle.find(|probe| !(self.is_foreign)(probe)) {
+            Some(probe) => Err(Miswired::IdleProbe(probe.clone())),
+            None => Ok(gaps),
+        }
     }
 
     /// Demands of its pools every Node that belongs there, and none that is excluded or gone.
@@ -64,6 +82,7 @@ impl<'a> Wiring<'a> {
         for route in self.routes(&mut gaps)? {
             self.has_every_node(&route, &mut gaps)?;
             self.has_only_nodes(&route)?;
+            self.check_pool_entries(&route)?;
         }
         Ok(gaps)
     }
@@ -84,6 +103,8 @@ impl<'a> Wiring<'a> {
             let listener = (self.arm.listener_at(address)).ok_or(Miswired::NoFrontend(address))?;
             self.check_frontend(&listener, address)?;
             self.check_placement(&listener)?;
+            self.check_tags(&listener.balancer.id, &[])?;
+            self.check_private_link(&listener, gaps)?;
             for port in &service.spec.ports {
                 if let Some(route) = self.route(listener, address, port, gaps)? {
                     self.check_rule(&route, gaps)?;
@@ -143,12 +164,7 @@ impl<'a> Wiring<'a> {
             let subnet = subnet.map(|link| link.id.name());
             return self.honours("azure-load-balancer-internal-subnet", subnet);
         };
-        if family == Family::V6 && self.service.spec.ip_families.len() > 1 {
-            return self.honours("azure-pip-name-ipv6", Some(ip.id.name()));
-        }
-        self.honours("azure-pip-name", Some(ip.id.name()))?;
-        // An empty label asks for none.
-        self.honours("azure-dns-label-name", ip.dns_label().or(Some("")))
+        self.check_public_ip(ip, family)
     }
 
     fn check_rule(&self, route: &Route, gaps: &mut Gaps) -> Result {
@@ -181,6 +197,10 @@ impl<'a> Wiring<'a> {
         self.honours(
             "azure-load-balancer-tcp-idle-timeout",
             rule.idle_timeout_in_minutes,
+        )?;
+        self.honours(
+            "azure-load-balancer-disable-tcp-reset",
+            Some(rule.enable_tcp_reset != Some(true)),
         )?;
         self.check_probe(route, gaps)
     }

@@ -9,9 +9,16 @@ use crate::kube::Node;
 use crate::provider_config::Balancer;
 
 impl<'a> Wiring<'a> {
-    /// With several load balancers, it must be on one of them, and on one that it names if it names any.
+    /// With several load balancers, it must be on one of them, that selects it, and that it names if it names any.
     pub(super) fn check_placement(&self, listener: &Listener) -> Result {
-        let configured = self.config.balancers.iter().map(|one| one.name.as_str());
+        let (balancer, group) = (&listener.balancer.id, self.config.balancer_group.as_ref());
+        if let Some(group) = group.filter(|group| !group.eq_ignore_ascii_case(balancer.group())) {
+            return Err(Miswired::WrongGroup(balancer.clone(), group.clone()));
+        }
+        let labels = self.service.labels();
+        let configured = (self.config.balancers.iter())
+            .filter(|one| one.services.as_ref().is_none_or(|it| it.selects(labels)))
+            .map(|one| one.name.as_str());
         let named = Vec::from_iter(self.service.listed("azure-load-balancer-configurations"));
         let allowed: Vec<&str> = configured
             .filter(|name| named.is_empty() || named.iter().any(|it| it.eq_ignore_ascii_case(name)))
@@ -81,6 +88,7 @@ impl<'a> Wiring<'a> {
         };
         let admitted: HashSet<ArmId> = (self.kube.nodes.iter())
             .filter(|node| !node.is_excluded() || node.is_control_plane())
+            .filter(|node| !self.has_own_pool() || self.kube.runs_pod_of(node, self.service))
             .filter_map(Node::machine)
             .collect();
         let members = self.arm.pool_members(pool);
@@ -94,10 +102,53 @@ impl<'a> Wiring<'a> {
         if members.is_empty() {
             return Ok(());
         }
+        if self.has_own_pool() {
+            return Err(Miswired::NodesWithoutPods(pool.clone(), members));
+        }
         Err(Miswired::NodesLinger {
             pool: pool.clone(),
             members,
         })
+    }
+
+    /// A pool lists its Nodes in the way that the settings say, and a Node is behind one load balancer only.
+    pub(super) fn check_pool_entries(&self, route: &Route) -> Result {
+        let balancer = route.listener.balancer;
+        let Some(pool) = (balancer.pools.iter()).find(|it| Some(&it.id) == route.pool()) else {
+            return Ok(());
+        };
+        if let Some(address) = pool.address_without_network() {
+            return Err(Miswired::AddressWithoutNetwork(pool.id.clone(), address));
+        }
+        let has_nics = (self.arm.ip_configurations.iter()).any(|ip| ip.pools.contains(&pool.id));
+        match self.config.pools_by_address {
+            Some(true) if has_nics => return Err(Miswired::WrongPoolType(pool.id.clone(), "NICs")),
+            Some(false) if pool.addresses().next().is_some() => {
+                return Err(Miswired::WrongPoolType(pool.id.clone(), "addresses"));
+            }
+            _ => {}
+        }
+        let is_public = route.listener.is_public();
+        let rivals = self
+            .arm
+            .listeners()
+            .filter(|other| other.is_public() == is_public && other.balancer.id != balancer.id);
+        let namesakes = rivals
+            .flat_map(|other| &other.balancer.pools)
+            .filter(|other| other.id.name().eq_ignore_ascii_case(pool.id.name()));
+        for other in namesakes {
+            if let Some(address) = other
+                .addresses()
+                .find(|it| pool.addresses().any(|own| own == *it))
+            {
+                return Err(Miswired::NodeTwice(
+                    address,
+                    pool.id.clone(),
+                    other.id.clone(),
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Whether a control-plane Node joins differs by release, so nothing is demanded of one.
@@ -117,16 +168,22 @@ impl<'a> Wiring<'a> {
 
     /// With several load balancers, a Local Service has a pool of the Nodes that run its pods.
     fn has_own_pool(&self) -> bool {
-        !self.config.balancers.is_empty() && self.service.is_local()
+        self.config.has_pools_of_services() && self.service.is_local()
     }
 
-    /// The load balancer whose primaryVMSet holds `node`. The provider chooses for other Nodes.
+    /// The load balancer whose primaryVMSet holds `node`, or else the only one that selects it.
+    /// The provider chooses for other Nodes.
     fn home_of(&self, node: &Node) -> Option<&'a Balancer> {
-        let scale_set = node.machine()?.parent()?;
-        self.config.balancers.iter().find(|balancer| {
-            let primary = balancer.primary_vm_set.as_ref();
-            primary.is_some_and(|name| name.eq_ignore_ascii_case(scale_set.name()))
-        })
+        let scale_set = node.machine().and_then(|machine| machine.parent());
+        let balancers = || self.config.balancers.iter();
+        let primary = balancers().find(|balancer| {
+            let names = balancer.primary_vm_set.as_ref().zip(scale_set.as_ref());
+            names.is_some_and(|(name, set)| name.eq_ignore_ascii_case(set.name()))
+        });
+        let mut selecting = balancers().filter(|balancer| {
+            (balancer.nodes.as_ref()).is_some_and(|it| it.selects(node.labels()))
+        });
+        primary.or(selecting.next().filter(|_| selecting.next().is_none()))
     }
 }
 

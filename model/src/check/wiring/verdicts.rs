@@ -77,6 +77,32 @@ pub enum Miswired {
     },
     #[error("backend pool {} still holds {}, whose Node is excluded or deleted", pool.short(), members.join(", "))]
     NodesLinger { pool: ArmId, members: Vec<String> },
+    #[error("backend pool {} still holds {}, which runs no pod of the Service", .0.short(), .1.join(", "))]
+    NodesWithoutPods(ArmId, Vec<String>),
+    #[error("backend pool {} lists {} without a virtual network", .0.short(), .1)]
+    AddressWithoutNetwork(ArmId, IpAddr),
+    #[error("backend pool {} lists {}, against loadBalancerBackendPoolConfigurationType", .0.short(), .1)]
+    WrongPoolType(ArmId, &'static str),
+    #[error("the Node at {} is behind two load balancers, in {} and {}", .0, .1.short(), .2.short())]
+    NodeTwice(IpAddr, ArmId, ArmId),
+    #[error("load balancer {} is in resource group {}, not in {}", .0.name(), .0.group(), .1)]
+    WrongGroup(ArmId, String),
+    #[error("{} lacks {tag}", resource.short())]
+    TagMissing { resource: ArmId, tag: String },
+    #[error("azure-pls-create asks for a private link service, and frontend {} has none", .0.name())]
+    NoPrivateLink(ArmId),
+    #[error("azure-additional-public-ips asks for {0}, but no security rule lets anyone in to it")]
+    AdditionalKeptOut(IpAddr),
+    #[error("security rule {} lets {sender} in to {destination}, which the Service does not need", rule.name())]
+    SurplusSource {
+        rule: ArmId,
+        sender: String,
+        destination: SocketAddr,
+    },
+    #[error("security rule {} denies traffic to the Service, which asks for no such rule", .0.name())]
+    SurplusDenial(ArmId),
+    #[error("no rule uses {}", .0.short())]
+    IdleProbe(ArmId),
     #[error(
         "the Service is on load balancer {0}, to which the provider's settings give no Node; \
          make a scale set of this cluster its primaryVMSet"
@@ -89,7 +115,11 @@ impl Verdict for Miswired {
         match self {
             Self::Unreachable { .. } => "unreachable",
             Self::StrangerLetIn(_) => "exposed",
-            Self::NodesMissing { .. } | Self::NodesLinger { .. } => "pool-membership",
+            Self::NodesMissing { .. }
+            | Self::NodesLinger { .. }
+            | Self::NodesWithoutPods(..)
+            | Self::NodeTwice(..) => "pool-membership",
+            Self::SurplusSource { .. } | Self::SurplusDenial(_) | Self::IdleProbe(_) => "surplus",
             _ => "wiring",
         }
     }
@@ -128,4 +158,10 @@ pub enum Unchecked {
     NoNodes,
     #[error("which load balancer takes Node {0}: it is in no primaryVMSet")]
     Placement(String),
+    #[error("{0}: the checks do not know this annotation")]
+    UnknownAnnotation(String),
+    #[error("who gets in: the Service leaves its security rules to the user")]
+    OwnSecurityRules,
+    #[error("its private link service: resource group {0} is not read")]
+    LinkElsewhere(String),
 }
