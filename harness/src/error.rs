@@ -16,6 +16,8 @@ pub struct Error(pub(crate) Box<Details>);
 pub(crate) struct Details {
     pub kind: ErrorKind,
     pub message: String,
+    /// Where in a spec's file it failed. It is shown, and is no part of the cause.
+    pub place: Option<String>,
     pub check: Option<String>,
     pub packet: Option<Packet>,
     pub expected: Option<String>,
@@ -169,6 +171,9 @@ impl<E: std::error::Error> From<E> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(place) = &self.0.place {
+            write!(f, "{place}: ")?;
+        }
         f.write_str(&self.0.message)?;
         let mut others = self.0.others.iter();
         others.try_for_each(|other| write!(f, "\n\nAlso: {other}"))
@@ -185,11 +190,22 @@ impl fmt::Debug for Error {
 pub trait ErrorContext {
     #[must_use]
     fn context(self, context: impl fmt::Display) -> Self;
+
+    /// Says where in a spec's file a failure came. A reason to skip or stop stays as it is.
+    #[must_use]
+    fn at(self, place: &str) -> Self;
 }
 
 impl ErrorContext for Error {
     fn context(self, context: impl fmt::Display) -> Self {
         Self::context(self, context)
+    }
+
+    fn at(mut self, place: &str) -> Self {
+        if matches!(self.kind(), ErrorKind::Failed | ErrorKind::FailedForGood) {
+            self.0.place = Some(place.to_owned());
+        }
+        self
     }
 }
 

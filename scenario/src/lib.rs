@@ -26,6 +26,7 @@ use check::{Checker, Mistake};
 use format::{File, Step};
 use play::Player;
 
+use kubetrial_harness::error::ErrorContext;
 use kubetrial_harness::{Need, Spec};
 
 /// Steps that make sense in their order.
@@ -54,14 +55,15 @@ impl Scenario {
         })
     }
 
-    fn into_spec(self, name: String) -> Spec {
+    /// `places` says for each step where it is written.
+    fn into_spec(self, name: String, places: Arc<[String]>) -> Spec {
         let (needs, scenario) = (self.needs.clone(), Arc::new(self));
         let body = move |trial| {
-            let scenario = scenario.clone();
+            let (scenario, places) = (scenario.clone(), places.clone());
             async move {
                 let mut player = Player::new(trial, &scenario);
-                for step in &scenario.steps {
-                    player.play(step).await?;
+                for (step, place) in scenario.steps.iter().zip(&*places) {
+                    player.play(step).await.map_err(|error| error.at(place))?;
                 }
                 Ok(())
             }
@@ -111,7 +113,17 @@ pub fn parse(name: &str, text: &str) -> Result<Spec, InputError> {
     };
     let steps = file.steps.into_iter().map(|step| step.value).collect();
     let scenario = Scenario::new(steps, file.check_each_step).map_err(located)?;
+    let places = (scenario.steps.iter().zip(&lines).zip(1..))
+        .map(|((step, line), number)| format!("{name}:{line}: step {number}, {}", verb(step)))
+        .collect();
     Ok(scenario
-        .into_spec(file.name.0)
+        .into_spec(file.name.0, places)
         .needs(file.needs.into_iter().map(Need::from)))
+}
+
+/// The key under which `step` is written.
+fn verb(step: &Step) -> String {
+    let written = serde_json::json!(step);
+    let key = written.as_object().and_then(|fields| fields.keys().next());
+    key.cloned().unwrap_or_default()
 }

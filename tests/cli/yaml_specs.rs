@@ -28,7 +28,8 @@ fn the_examples_pass_and_a_wrong_expectation_fails() {
     let spec = |name: &str, step: &str| {
         format!("version: 1\nname: {name}\nsteps:\n  - create-service: {{name: web}}\n  - {step}\n")
     };
-    let call = kubetrial("run --flavor vmss --spec port.yaml --spec open.yaml")
+    let call = kubetrial("run --flavor vmss --wait job=3m --spec port.yaml --spec open.yaml")
+        .env("WORKER_MACHINE_COUNT", "3")
         .file("port.yaml", spec("port", "expect-object: {kind: Service, match: {spec: {ports: [{port: 81}]}}, throughout: 1s}"))
         .file("open.yaml", spec("open", "expect-unreachable: {name: web, throughout: 1s}"));
     let ran = with_examples(call, &["first", "tour"]).run().exits(101);
@@ -37,6 +38,7 @@ fn the_examples_pass_and_a_wrong_expectation_fails() {
     }
     for (name, words) in [
         ("yaml::port", r#"/spec/ports matches {"port":81}"#),
+        ("yaml::port", "port.yaml:5: step 2, expect-object: "),
         ("yaml::open", "the backend answered"),
     ] {
         assert!(
@@ -45,6 +47,10 @@ fn the_examples_pass_and_a_wrong_expectation_fails() {
             ran.output()
         );
     }
+    assert_eq!(
+        ran.test("yaml::open")["rerun"],
+        "WORKER_MACHINE_COUNT=3 kubetrial run --flavor vmss --wait 'job=3m' --spec open.yaml --exact vmss::yaml::open"
+    );
 }
 
 fn a_pod_that_is_made_again_keeps_both_logs() {

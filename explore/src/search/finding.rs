@@ -183,9 +183,7 @@ impl Search<'_> {
             ..Test::new(format!("{flavor}::{name}"), spec)
         };
         if failed_attempts == 0 {
-            let rerun =
-                self.plan
-                    .rerun_command_with(self.batch, &test, std::slice::from_ref(&path));
+            let rerun = self.plan.rerun_command_with(self.batch, &test, Some(&path));
             self.shared.context.bus.add_test(PlannedTest {
                 name: test.name.clone(),
                 rerun,

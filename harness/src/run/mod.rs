@@ -7,6 +7,7 @@ pub mod known;
 mod limits;
 mod perturb;
 pub mod plan;
+mod rerun;
 mod schedule;
 mod verdict;
 

@@ -1,7 +1,7 @@
 //! Chooses the clusters and tests of a run, and checks all its input before anything is provisioned.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use kubetrial_diagnosis::Signatures;
@@ -28,6 +28,8 @@ pub struct Plan {
     pub filtered_out: usize,
     /// About its input.
     pub warnings: Vec<String>,
+    /// The files of the YAML specs, by the specs' names.
+    pub(super) spec_files: BTreeMap<String, PathBuf>,
     /// Whether the filters chose any test, before sharding.
     selects_any: bool,
 }
@@ -205,7 +207,9 @@ impl Plan {
             signatures.extend_from(file)?;
         }
         let flavors: Vec<&Flavor> = batches.iter().map(|batch| &batch.flavor).collect();
+        let spec_names = given.iter().map(|spec| spec.name.clone());
         Ok(Self {
+            spec_files: spec_names.zip(args.specs.clone()).collect(),
             given_names: Names::given(&settings.variables, &flavors)?,
             known,
             warnings,
@@ -255,50 +259,6 @@ impl Plan {
     /// Prints what libtest prints for a run of no tests.
     pub fn report_nothing(&self) {
         let _ = libtest_mimic::run(&self.args.libtest, Vec::new());
-    }
-
-    /// The command that runs one test of `batch` alone.
-    pub fn rerun_command(&self, batch: &Batch, test: &Test) -> String {
-        self.rerun_command_with(batch, test, &self.args.specs)
-    }
-
-    /// The same for a test from one of the files `specs`.
-    pub fn rerun_command_with(
-        &self,
-        batch: &Batch,
-        test: &Test,
-        specs: &[std::path::PathBuf],
-    ) -> String {
-        let path_flag = |flag: &str, path: &Path| [flag.to_owned(), path.display().to_string()];
-        let clusters = &self.settings.clusters;
-        let mut words = [&self.settings.target.flags[..], &batch.flavor.flags].concat();
-        words.extend(
-            clusters
-                .config
-                .iter()
-                .flat_map(|path| path_flag("--config", path)),
-        );
-        words.extend(
-            clusters
-                .management_kubeconfig
-                .iter()
-                .flat_map(|path| path_flag("--management-kubeconfig", path)),
-        );
-        words.extend(
-            clusters
-                .kubernetes_version
-                .iter()
-                .flat_map(|version| ["--kubernetes-version".into(), version.clone()]),
-        );
-        words.extend(specs.iter().flat_map(|path| path_flag("--spec", path)));
-        words.extend(self.args.strict.then(|| "--strict".into()));
-        words.extend(self.args.perturb.map(|kind| format!("--perturb={kind}")));
-        words.extend(["--exact".into(), test.name.clone()]);
-        format!(
-            "{} {}",
-            self.settings.target.program,
-            shell_words::join(words)
-        )
     }
 }
 

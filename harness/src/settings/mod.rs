@@ -43,6 +43,8 @@ pub struct Settings {
     pub config: ConfigFile,
     /// For templates, Azure's credentials, and the programs that a run starts.
     pub variables: Variables,
+    /// The variables that the run was started with.
+    pub environment: Variables,
     pub options: Options,
     pub timeouts: Timeouts,
     pub artifacts: Option<PathBuf>,
@@ -102,6 +104,7 @@ impl Settings {
                 .parsed("KUBETRIAL_CLUSTER_LIFETIME", parse_duration)?
                 .unwrap_or(Duration::from_secs(6 * 3600)),
             clusters: clusters.clone(),
+            environment: environment.clone(),
             target,
             config,
             variables,

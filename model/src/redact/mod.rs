@@ -19,6 +19,7 @@ use std::sync::{Arc, OnceLock};
 use aho_corasick::AhoCorasick;
 use parking_lot::RwLock;
 
+pub use shapes::is_secret_variable;
 pub use stream::Redacting;
 
 const MASK: &str = "===REDACTED===";

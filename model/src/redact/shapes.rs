@@ -47,7 +47,8 @@ pub(super) fn is_secret_field(name: &str) -> bool {
     FIELD_NAME.is_match(name.as_bytes())
 }
 
-pub(super) fn is_secret_variable(name: &str) -> bool {
+/// Whether the name of a variable says that its value is secret.
+pub fn is_secret_variable(name: &str) -> bool {
     VARIABLE_NAME.is_match(name.as_bytes())
 }
 
