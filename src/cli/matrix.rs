@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use kubetrial_model::version;
-use kubetrial_report::{Results, Status};
+use kubetrial_report::{Reason, Results, Status, harmless};
 
 use super::target::Kind;
 use super::{Abort, Context, Verdict, artifacts_from_env, hiding, print, run, say};
@@ -14,7 +14,7 @@ Examples:
   kubetrial matrix --ccm old/ccm --ccm new/ccm --flavor vmss lb::resync
   kubetrial matrix --ccm v1.34.3 --ccm example.azurecr.io/ccm:dev --flavor vmss";
 
-/// Run specs across releases in the lab, and show the last red and the first green of each
+/// Run specs across releases in the lab, and show why each is red, its last red and its first green
 #[derive(clap::Args)]
 #[command(mut_arg("ccm", |arg| arg.help("An out-of-tree provider to compare; repeats")))]
 #[command(mut_arg("kubernetes_version", |arg| arg.value_name("V,...").help("The in-tree releases to compare, oldest first")))]
@@ -106,7 +106,9 @@ fn titles<'a>(runs: &'a [Results], typed: &'a [String]) -> Vec<&'a str> {
 }
 
 fn table(runs: &[Results], titles: &[&str]) -> String {
-    let mut rows = vec![[&["test"], titles, &["last red", "first green"]].concat()];
+    let head = [&["test"], titles, &["last red", "first green"]].concat();
+    let mut rows = vec![Vec::from_iter(head.into_iter().map(str::to_owned))];
+    let mut causes: Vec<Reason> = Vec::new();
     for name in runs
         .iter()
         .take(1)
@@ -123,14 +125,16 @@ fn table(runs: &[Results], titles: &[&str]) -> String {
         let last_red = cells.iter().rposition(|cell| *cell == "RED");
         let first_green =
             (last_red.map_or(0, |red| red + 1)..cells.len()).find(|index| cells[*index] == "green");
-        rows.push(
-            [
-                &[name],
-                &cells[..],
-                &[last_red, first_green].map(|index| index.map_or("-", |index| titles[index])),
-            ]
-            .concat(),
-        );
+        let mut row = vec![name.to_owned()];
+        for (run, cell) in runs.iter().zip(cells) {
+            row.push(match run.reason(name).filter(|_| cell != "green") {
+                Some(cause) => format!("{cell} [{}]", number_of(cause, &mut causes)),
+                None => cell.to_owned(),
+            });
+        }
+        let title = |index: Option<usize>| index.map_or("-", |index| titles[index]).to_owned();
+        row.extend([last_red, first_green].map(title));
+        rows.push(row);
     }
     let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
     let mut text = String::new();
@@ -142,7 +146,20 @@ fn table(runs: &[Results], titles: &[&str]) -> String {
             .collect();
         let _ = writeln!(text, "{}", line.trim_end());
     }
-    text
+    for (cause, number) in causes.iter().zip(1..) {
+        let gap = if number == 1 { "\n" } else { "" };
+        let _ = writeln!(text, "{gap}[{number}] {cause}");
+    }
+    harmless(&text)
+}
+
+/// The place of `cause` among the `causes` below the table, from 1.
+fn number_of(cause: Reason, causes: &mut Vec<Reason>) -> usize {
+    let known = causes.iter().position(|known| *known == cause);
+    1 + known.unwrap_or_else(|| {
+        causes.push(cause);
+        causes.len() - 1
+    })
 }
 
 #[cfg(test)]

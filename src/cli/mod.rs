@@ -1,5 +1,6 @@
 //! The command line. This is wiring only: it joins the harness to the lab or to a subscription.
 
+mod compare;
 mod doctor;
 mod explain;
 mod explore;
@@ -46,6 +47,7 @@ enum Command {
     Render(render::Args),
     Explain(explain::Args),
     Report(report::Args),
+    Compare(compare::Args),
     Doctor(doctor::Args),
     Sweep(sweep::Args),
     /// Keep a lab running, for kubectl, az and `run --target azure`
@@ -131,6 +133,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => asynchronously(suite, false, args, doctor::command),
         Command::Sweep(args) => asynchronously(suite, false, args, sweep::command),
         Command::Report(args) => report::command(&args),
+        Command::Compare(args) => compare::command(&args),
         Command::Render(args) => render::command(&args),
         Command::Explain(args) => explain::command(&args),
         Command::Completions { shell } => {

@@ -12,6 +12,7 @@ macro_rules! tests {
 mod bugs;
 mod charts;
 mod checks;
+mod compare;
 mod controllers;
 mod dead_api_server;
 mod explore;
@@ -44,6 +45,7 @@ fn main() -> std::process::ExitCode {
         bugs::tests,
         charts::tests,
         checks::tests,
+        compare::tests,
         controllers::tests,
         dead_api_server::tests,
         explore::tests,

@@ -11,8 +11,12 @@ fn shows_last_red_and_first_green() {
         kubetrial("matrix --kubernetes-version 1.22.4,v1.29 --exact vmss::lb::local_tcp_probe")
             .run()
             .exits(0);
-    let rows: Vec<Vec<&str>> = ran
-        .stdout
+    let (table, causes) = ran.stdout.split_once("\n\n").unwrap();
+    assert!(
+        causes.starts_with("[1] ") && causes.contains("probe") && causes.lines().count() == 1,
+        "{causes}"
+    );
+    let rows: Vec<Vec<&str>> = table
         .lines()
         .map(|line| {
             line.split("  ")
@@ -27,7 +31,7 @@ fn shows_last_red_and_first_green() {
             ["test", "1.22.4", "1.29.4", "last red", "first green"],
             [
                 "vmss::lb::local_tcp_probe",
-                "RED",
+                "RED [1]",
                 "green",
                 "1.22.4",
                 "1.29.4"

@@ -40,6 +40,11 @@ function prose(text) {
   return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", null, part) : part));
 }
 
+/** A long name, with the places at which a line may break. */
+function breakable(name) {
+  return name.split(/(?<=::|[_/])/).map((part) => [part, h("wbr")]);
+}
+
 function command(text) {
   const code = h("code", null, text);
   const copy = async ({ currentTarget: button }) => {
@@ -64,11 +69,30 @@ function disclosure(summary, content) {
   return h("details", { ontoggle }, h("summary", null, summary), body);
 }
 
+/** A scrolling box of rows. It is one stop for Tab, and the arrow keys move through it. */
+function scroller(kind, label, rows) {
+  const onkeydown = (event) => {
+    const by = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (!by) return;
+    const stops = [...box.querySelectorAll("[tabindex='-1']")];
+    const { top } = box.getBoundingClientRect();
+    const next = event.target === box ? stops.find((stop) => stop.getBoundingClientRect().top >= top) : stops[stops.indexOf(event.target) + by];
+    if (next) event.preventDefault();
+    next?.focus();
+  };
+  const box = h(`div.${kind}.scroller`, { tabindex: 0, role: "group", "aria-label": label, onkeydown }, rows);
+  return box;
+}
+
+function checkbox(id, checked, label, change) {
+  return h("label", null, h("input", { type: "checkbox", id, "data-focus": id, checked, onchange: (event) => change(event.target.checked) }), ` ${label}`);
+}
+
 /** Renders a page of `rows` around the one at `index`, with buttons for the rest. */
 function paged(rows, render, index = 0) {
   const PAGE = 200;
   const more = (count, word, next) =>
-    count > 0 && h("button.more", { onclick: (event) => expand(event.currentTarget, next()) }, counted(count, `${word} row`));
+    count > 0 && h("button.more", { tabindex: -1, onclick: (event) => expand(event.currentTarget, next()) }, counted(count, `${word} row`));
   const slice = (from, to) => rows.slice(from, to).map(render);
   const later = (from) => more(rows.length - from, "more", () => [slice(from, from + PAGE), later(from + PAGE)]);
   const earlier = (to) => more(to, "earlier", () => [earlier(to - PAGE), slice(Math.max(0, to - PAGE), to)]);
@@ -80,7 +104,7 @@ function paged(rows, render, index = 0) {
 function expand(button, content) {
   const elements = content.flat(Infinity).filter(Boolean);
   button.replaceWith(...elements);
-  const next = elements.map((element) => (element.matches("a, button") ? element : element.querySelector("a"))).find(Boolean);
+  const next = elements.map((element) => (element.matches("a, button") ? element : element.querySelector("a, summary"))).find(Boolean);
   next?.focus({ preventScroll: true });
 }
 

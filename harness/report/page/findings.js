@@ -11,14 +11,47 @@ const STAGES = {
 };
 
 function findingsView(view) {
-  const [first, ...others] = findingsOf(view.subject, view.attempt);
-  if (!first) return null;
+  const { bug } = view.subject;
+  const findings = findingsOf(view.subject, view.attempt);
+  const [first, ...others] = findings;
+  if (!first && !bug) return null;
+  const write = first?.evidence.find(({ file }) => files.some(({ kind, path }) => kind === "calls" && path === file));
   return h(
     "section.findings",
     { "aria-label": "Findings" },
-    h("p.cause", null, prose(first.summary)),
-    findingView(first, view),
-    others.map((finding) => disclosure(["Also found: ", prose(finding.summary)], () => findingView(finding, view))),
+    h(
+      "p.cause",
+      null,
+      prose(bug ? bug.summary : headline(first)),
+      write && [" ", h("a.write", { href: fragmentOf({ ...view, step: null, file: write.file, line: write.line }) }, "Show that write")],
+    ),
+    bug && h("p.bug.quiet", null, "The known failure ", h("b", null, bug.id), first && [". ", prose(headline(first))]),
+    machinesView(findings, view),
+    first && findingView(first, view),
+    others.map((finding) => disclosure(["Also found: ", prose(headline(finding))], () => findingView(finding, view))),
+  );
+}
+
+function machineOf(path) {
+  return /\/(?:machines|machine-pools\/[^/]+)\/([^/]+)\/[^/]+$/.exec(path)?.[1];
+}
+
+/** The machines whose logs any finding cites, and what the first one's log says there. */
+function machinesView(findings, view) {
+  const [BEFORE, AFTER] = [2, 4];
+  const all = findings.flatMap((finding) => finding.evidence).filter(({ file }) => machineOf(file));
+  const cited = all.filter(({ file }, index) => all.findIndex((other) => machineOf(other.file) === machineOf(file)) === index);
+  if (!cited.length) return null;
+  const [{ file, line, text }] = cited;
+  const around = files.find(({ path }) => path === file)?.lines.filter(({ number }) => number >= line - BEFORE && number <= line + AFTER) ?? [];
+  const link = ({ file, line }) => h("a", { href: fragmentOf({ ...view, step: null, file, line }) }, machineOf(file));
+  return h(
+    "div.machines",
+    null,
+    facts(
+      [cited.length > 1 ? "Machines" : "Machine", h("span.links", null, cited.map(link))],
+      [file.split("/").at(-1), h("pre", null, around.length ? around.map((one) => h(one.number === line ? "b" : "span", null, `${one.text}\n`)) : text)],
+    ),
   );
 }
 
@@ -47,7 +80,8 @@ function findingView(finding, view) {
 
 function evidenceView({ file, line, text }, view) {
   const href = fragmentOf({ ...view, step: null, file, line });
-  return h("div.evidence", null, h("a", { href, title: file }, `${file.split("/").at(-1)}:${line}`), " ", h("code", { title: plain(text) }, gist(text, false)));
+  const call = files.find(({ kind, path }) => kind === "calls" && path === file)?.lines.find(({ number }) => number === line);
+  return h("div.evidence", null, h("a", { href, title: file }, `${file.split("/").at(-1)}:${line}`), " ", h("code", { title: plain(text) }, call?.text ?? gist(text, false)));
 }
 
 function pathView({ hops }) {

@@ -1,34 +1,40 @@
 // The excerpts of the logs: narrowed to a step, searched, and with the noise folded.
 
-/** What the reader has set. It lasts from one test to the next. */
-const logSettings = { search: "", fold: true };
-
-function logsView(view) {
+function logsView(asked) {
+  // A link to a call is not one to a line of a log.
+  const view = files.some(({ kind, path }) => kind === "calls" && path === asked.file) ? { ...asked, file: null, line: null } : asked;
   const { attempt, step } = view;
   const owner = ownership(attempt);
   const cited = findingsOf(view.subject, attempt).flatMap((finding) => finding.evidence);
-  const wanted = view.file && (files.find((file) => file.path === view.file) ?? { path: view.file, label: view.file, kind: "state", lines: [] });
-  const excerpt = (file) => {
+  const wanted = files.find((file) => file.path === view.file);
+  const logs = new Set([...filesOf(attempt).filter((file) => attempt && file.kind !== "state" && file.kind !== "calls"), wanted].filter(Boolean));
+  /** `lines` are those of the file that lie in `span`. */
+  const excerpt = (file, span) => {
+    const numbers = new Set(cited.filter((evidence) => evidence.file === file.path).map((evidence) => evidence.line));
+    const marked = (lines) => lines.map((line) => ({ ...line, cited: numbers.has(line.number), owner: owner(file, line) }));
     // A log without times, as of a boot, belongs to the cluster and to none of its tests.
     const timeless = file.kind === "state" || file.lines.every((line) => line.time === null);
-    const narrowed = attempt && !timeless ? file.lines.filter((line) => within(line, step ?? attempt)) : file === wanted || view.subject.cluster ? file.lines : [];
+    const narrowed = span && !timeless ? file.lines.filter((line) => within(line, span)) : file === wanted || view.subject.cluster ? file.lines : [];
     const whole = file === wanted && view.line > 0 && !narrowed.some((line) => line.number === view.line);
-    const numbers = new Set(cited.filter((evidence) => evidence.file === file.path).map((evidence) => evidence.line));
-    const lines = (whole ? file.lines : narrowed).map((line) => ({ ...line, cited: numbers.has(line.number), owner: owner(file, line) }));
-    return { file, lines, whole };
+    return { file, marked, whole, span: !timeless && span, lines: marked(whole ? file.lines : narrowed) };
   };
-  const candidates = new Set([...filesOf(attempt).filter((file) => attempt && file.kind !== "state"), wanted].filter(Boolean));
-  const excerpts = [...candidates].map(excerpt).filter(({ file, lines }) => lines.length || file === wanted);
   const interest = ({ file, lines }) => (file.kind === "log" ? 1 + lines.filter((line) => line.owner === "own").length + 100 * lines.filter((line) => line.cited).length : 0);
-  const current = excerpts.find(({ file }) => file === wanted) ?? excerpts.toSorted((a, b) => interest(b) - interest(a))[0];
+  // The whole attempt decides which log is open, so that choosing a step does not change it.
+  const overall = [...logs].map((file) => excerpt(file, attempt));
+  const open = wanted ?? overall.filter(({ lines }) => lines.length).toSorted((a, b) => interest(b) - interest(a))[0]?.file;
+  const excerpts = step ? [...logs].map((file) => excerpt(file, step)) : overall;
   const body = h("div");
-  const draw = () => fill(body, current ? excerptsView(view, excerpts, current, cited) : h("p.quiet", null, whyNoLines(view)));
-  const set = (name, property) => (event) => {
-    logSettings[name] = event.target[property];
-    draw();
+  const draw = (changes) => {
+    if (changes) set(changes);
+    const file = open ?? (settings.logSearch ? [...logs].find((file) => matchesIn(file).length) : null);
+    const current = excerpts.find((excerpt) => excerpt.file === file);
+    fill(body, current ? excerptsView(view, excerpts, current, cited) : h("p.quiet", null, settings.logSearch ? "No line that this page holds matches." : whyNoLines(view)));
+    if (changes) reveal(body.querySelector(".when.during"), true);
   };
+  if (!attempt && !wanted) return null;
   draw();
-  const others = filesOf(attempt);
+  const [others, searchable] = [filesOf(attempt), [...logs].some((file) => file.lines.length)];
+  const oninput = (event) => draw({ logSearch: event.target.value });
   return h(
     "section.logs",
     null,
@@ -36,13 +42,26 @@ function logsView(view) {
       "div.bar",
       null,
       h("h3", null, "Logs"),
-      h("span.quiet", null, step && !current?.whole && `During “${step.text}”`),
-      current && h("input", { id: "log-search", type: "search", placeholder: "Search the logs (f)", "aria-label": "Search the logs", value: logSettings.search, oninput: set("search", "value") }),
-      current && h("label", null, h("input", { type: "checkbox", id: "fold", checked: logSettings.fold, onchange: set("fold", "checked") }), " Fold noise"),
+      h("span.quiet", null, step && !excerpts.some(({ whole }) => whole) && `During “${step.text}”`),
+      searchable && h("input", { id: "log-search", type: "search", placeholder: "Search the logs (f)", "aria-label": "Search the logs", value: settings.logSearch, oninput }),
+      open && checkbox("fold", settings.fold, "Fold noise", (fold) => draw({ fold })),
     ),
     body,
     attempt && others.length && disclosure(counted(others.length, "raw file"), () => rawFilesView(others)),
   );
+}
+
+function matchesIn(file) {
+  const needle = settings.logSearch.toLowerCase();
+  return file.lines.filter((line) => line.text.toLowerCase().includes(needle));
+}
+
+/** Rows for the matches of a search. Where some lie outside the chosen time, headings say when each came. */
+function dated(lines, span, { step, subject }) {
+  const what = step ? "this step" : subject.cluster ? "this cluster's life" : "this test";
+  const when = (line) => (!span || within(line, span) ? "during" : line.time > span.to ? "after" : "before");
+  if (lines.every((line) => when(line) === "during")) return lines.map((line) => ({ line }));
+  return lines.flatMap((line, index) => (index && when(line) === when(lines[index - 1]) ? [{ line }] : [{ when: when(line), what }, { line }]));
 }
 
 function whyNoLines({ attempt }) {
@@ -55,33 +74,30 @@ function rawFilesView(listed) {
   return [paged(listed, row), data.unlisted && h("p.quiet", null, `${counted(data.unlisted, "more file")} of the run are not listed.`)];
 }
 
-function excerptsView(view, excerpts, { file, lines, whole }, cited) {
-  const needle = logSettings.search.toLowerCase();
-  const matches = (lines) => (needle ? lines.filter((line) => line.text.toLowerCase().includes(needle)) : lines);
-  const tab = (other) =>
-    h(
-      "a.chip",
-      { href: fragmentOf({ ...view, file: other.file.path, line: null }), title: other.file.path, "aria-current": other.file === file, "data-focus": other.file.path },
-      other.file.label,
-      h("b", null, String(matches(other.lines).length)),
-    );
-  const rows = needle ? matches(lines).map((line) => ({ line })) : folded(lines, view.line, logSettings.fold && file.kind === "log");
+function excerptsView(view, excerpts, { file, lines, whole, marked, span }, cited) {
+  const needle = settings.logSearch.toLowerCase();
+  const tab = (other) => {
+    const count = needle ? matchesIn(other.file).length : other.lines.length;
+    const attributes = { href: fragmentOf({ ...view, file: other.file.path, line: null }), title: other.file.path, "aria-current": other.file === file, "data-focus": other.file.path };
+    return (count || other.lines.length || other.file === file) && h("a.chip", attributes, other.file.label, h("b", null, String(count)));
+  };
+  const rows = needle ? dated(marked(matchesIn(file)), span, view) : folded(lines, view.line, settings.fold && file.kind === "log");
   const lineRow = (line) => lineView(view, file, line, needle);
-  const render = ({ line, noise, missing }) => {
+  const render = ({ line, noise, missing, when, what }) => {
     if (line) return lineRow(line);
+    if (when) return h(`div.gap.when.${when}`, null, `${when} ${what}`);
     if (missing) return h("div.gap", null, `${counted(missing, "line")} only in the `, rawLink(file.path, "raw file"));
-    return h("button.fold", { onclick: (event) => expand(event.currentTarget, paged(noise, lineRow)) }, `${counted(noise.length, "line")} folded`);
+    return h("button.fold", { tabindex: -1, onclick: (event) => expand(event.currentTarget, paged(noise, lineRow)) }, `${counted(noise.length, "line")} folded`);
   };
   const absent = view.line > 0 && !lines.some((line) => line.number === view.line);
   const quoted = absent && cited.find((evidence) => evidence.file === file.path && evidence.line === view.line);
+  const isFirstWanted = ({ line, when }) => (needle ? when === "during" : view.line ? line?.number === view.line : line && (line.cited || isRelevantError(line)));
+  const elsewhere = needle && excerpts.some((other) => other.file !== file && matchesIn(other.file).length);
+  const nothing = !needle ? "No lines in that time." : elsewhere ? "No line of this log matches, but the tabs show which logs do." : "No line that this page holds matches.";
   return [
     h("div.chips", null, excerpts.map(tab)),
     absent && h("p.absent", null, `Line ${view.line} is only in the `, rawLink(file.path, "raw file"), ". ", quoted && h("code", null, quoted.text)),
-    h(
-      "div.lines.scroller",
-      { tabindex: 0, role: "group", "aria-label": file.label },
-      rows.length ? paged(rows, render, rows.findIndex(({ line }) => (view.line ? line?.number === view.line : line && (line.cited || isRelevantError(line))))) : h("div.gap", null, needle ? "No line here matches." : "No lines."),
-    ),
+    scroller("lines", file.label, rows.length ? paged(rows, render, rows.findIndex(isFirstWanted)) : h("div.gap", null, nothing)),
     h(
       "p.quiet.extent",
       null,
@@ -101,7 +117,7 @@ function isRelevantError(line) {
 /** Rows for `lines`: each a `line`, a run of `noise`, or a count of `missing` lines. */
 function folded(lines, target, fold) {
   const [SHORTEST_FOLD, CONTEXT] = [2, 5];
-  const notable = (line) => line.owner === "own" || line.cited || isRelevantError(line) || Math.abs(line.number - target) <= CONTEXT;
+  const notable = (line) => line.owner === "own" || line.cited || isRelevantError(line) || (target && Math.abs(line.number - target) <= CONTEXT);
   const folding = fold && lines.some(notable);
   const rows = [];
   let noise = [];
@@ -132,7 +148,7 @@ function lineView(view, file, line, needle) {
   return h(
     `div.line.${classes}`,
     null,
-    h("a", { href: fragmentOf({ ...view, file: file.path, line: line.number }), title: "Link to this line" }, String(line.number)),
+    h("a", { href: fragmentOf({ ...view, file: file.path, line: line.number }), title: "Link to this line", tabindex: -1 }, String(line.number)),
     h("span", null, pieces.map((piece, index) => (index % 2 ? h("mark", null, piece) : piece))),
   );
 }

@@ -1,13 +1,12 @@
-// The header, the list of tests, the keyboard, and what the URL's fragment chooses.
+// The header, the keyboard, and showing what the address chooses.
 
-const filter = { search: "", statuses: new Set() };
-const list = h("div.list");
-const [overview, evidence] = [h("div"), h("div")];
-const detail = h("main", { tabindex: -1 }, overview, evidence);
+const [notices, overview, evidence] = [h("div", { role: "status" }), h("div"), h("div")];
+const detail = h("main", { tabindex: -1 }, notices, overview, evidence);
 let shown = {};
 
 function headerView() {
-  const red = run.errors.length || subjects.some(({ status }) => status === "failed" || status === "blocked");
+  const red = run.errors.length || [...run.tests, ...subjects].some(({ status }) => status === "failed" || status === "blocked");
+  const standing = subjects.filter((subject) => subject.standing);
   const [state, word] = !run.finished ? ["blocked", "unfinished"] : red ? ["failed", "failed"] : ["passed", "passed"];
   document.title = `${word} · kubetrial ${plain(run.run)}`;
   const images = [...new Set(run.clusters.flatMap((cluster) => cluster.images))];
@@ -23,12 +22,13 @@ function headerView() {
       h(`span.status.${state}`, null, word),
       fact("target", run.target),
       fact("provider", run.providers.join(", ") || "none came up"),
-      fact("run", run.run),
+      run.merged_from ? fact("merged from", counted(run.merged_from.length, "run")) : fact("run", run.run),
       fact("took", duration(run.duration_s * 1000)),
       h("span.links", null, ["results.json", "junit.e2e.xml"].map((name) => rawLink(name)), h("button", { id: "theme", onclick: switchTheme }, "Light/dark")),
     ),
-    h("div.context", null, h("span.quiet", null, run.simulated ?? "Nothing was simulated."), listing("notice", run.notices, "span"), listing("controller image", images, "code")),
-    !run.finished && h("p.banner.blocked", null, "This run has not finished: it was killed, or is still going. Tests without a verdict count as blocked."),
+    h("div.context", null, h("span.quiet", null, run.simulated ?? "Nothing was simulated."), listing("notice", run.notices, "span"), listing("controller image", images, "code"), listing("run", run.merged_from ?? [], "code")),
+    !run.finished && h("p.banner.blocked", null, "This run has not finished: it was killed, or is still going. Tests under way are shown as interrupted. Like those not started, they count as blocked."),
+    standing.length && h("p.banner.not-deleted", null, "Not deleted: ", standing.map((subject, index) => [index && ", ", h("a", { href: fragmentOf({ subject }) }, subject.cluster.name)])),
     run.errors.map((error) => h("p.banner.failed", null, error)),
   );
 }
@@ -36,77 +36,34 @@ function headerView() {
 function switchTheme() {
   const { style } = document.documentElement;
   const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  style.colorScheme = dark ? "light" : "dark";
-}
-
-function navigationView() {
-  const chip = (status) => {
-    const count = subjects.filter((subject) => subject.status === status).length;
-    const onclick = ({ currentTarget }) => {
-      if (!filter.statuses.delete(status)) filter.statuses.add(status);
-      currentTarget.setAttribute("aria-pressed", filter.statuses.has(status));
-      drawList();
-    };
-    return count && h(`button.chip.${status}`, { onclick, "aria-pressed": false }, status.replace("-", " "), h("b", null, String(count)));
-  };
-  const oninput = (event) => {
-    filter.search = event.target.value.toLowerCase();
-    drawList();
-  };
-  const onkeydown = (event) => {
-    if (event.key !== "Enter") return;
-    event.preventDefault();
-    open(list.querySelector("a"));
-  };
-  return h(
-    "nav",
-    { "aria-label": "Tests" },
-    h("input", { id: "test-search", type: "search", placeholder: "Search tests and causes (/)", "aria-label": "Search tests and causes", oninput, onkeydown }),
-    h("div.chips", null, STATUSES.map(chip)),
-    list,
-    h("p.keys.quiet", null, "j, k: test · n, p: step · Esc: all steps"),
-  );
-}
-
-function drawList() {
-  const words = filter.search.split(/\s+/);
-  const row = (subject) => {
-    const findings = findingsOf(subject, tellingAttempt(subject));
-    const text = [subject.name, subject.message, ...findings.flatMap(({ id, code, blame, summary }) => [id, code, blame, summary])].join(" ").toLowerCase();
-    if ((filter.statuses.size && !filter.statuses.has(subject.status)) || !words.every((word) => text.includes(word))) return null;
-    const reason = subject.status !== "skipped" && (findings[0]?.summary ?? subject.message);
-    return h(
-      `a.test.${subject.status}`,
-      { href: fragmentOf({ subject }), "aria-current": subject === shown.subject, title: `${subject.name}: ${subject.status}` },
-      h("span.name", null, subject.name),
-      h("span.amount", null, subject.attempts.length && duration(subject.ms)),
-      reason && h("span.why", null, reason.slice(0, 200)),
-    );
-  };
-  const rows = subjects.map(row).filter(Boolean);
-  fill(list, rows.length ? rows : h("p.quiet", null, "No test matches."));
+  set({ theme: dark ? "light" : "dark" });
+  style.colorScheme = settings.theme;
 }
 
 function show() {
   const [view, before] = [chosen(), shown];
-  if (!view.subject) return fill(overview, h("p.quiet", null, "This run selected no test."));
   shown = view;
-  const focused = document.activeElement?.dataset.focus;
-  if (view.line) logSettings.search = "";
+  fill(notices, view.lacking.map((notice) => h("p.banner.blocked.lacking", null, notice)));
+  const current = markCurrent();
+  if (!view.subject) return [overview, evidence].forEach((part) => fill(part));
+  if (view.subject !== before.subject) reveal(current);
   if (view.subject !== before.subject || view.attempt !== before.attempt) {
     fill(overview, overviewView({ subject: view.subject, attempt: view.attempt }));
     detail.scrollTop = 0;
   }
-  fill(evidence, view.attempt && timelineView(view), (view.attempt || view.file) && logsView(view));
-  for (const link of list.querySelectorAll("a")) {
-    const current = link.getAttribute("href") === fragmentOf({ subject: view.subject });
-    link.setAttribute("aria-current", current);
-    if (current && view.subject !== before.subject) reveal(link);
-  }
+  redraw(view.line ? { logSearch: "" } : {});
+  showTarget();
+}
+
+/** Draws the timeline, the calls and the logs with changed settings. The keyboard stays where it is. */
+function redraw(changes) {
+  set(changes);
+  const focused = document.activeElement?.dataset.focus;
+  fill(evidence, shown.attempt && timelineView(shown), callsView(shown), logsView(shown));
   [...detail.querySelectorAll("[data-focus]")].find((element) => element.dataset.focus === focused)?.focus({ preventScroll: true });
-  reveal(detail.querySelector(".happening.failed"), true);
-  reveal(detail.querySelector(".line.cited, .line.error"), true);
-  showLine();
+  reveal(detail.querySelector(".happening.failed, .happening.stuck"), true);
+  reveal(detail.querySelector(".call.cited, .call.error"), true);
+  reveal(detail.querySelector(".when.during") ?? detail.querySelector(".line.cited, .line.error"), true);
 }
 
 /** Scrolls the box that holds `element`, and not the page. */
@@ -116,10 +73,10 @@ function reveal(element, toTop) {
   if (toTop || own.top < box.top || own.bottom > box.bottom) element.parentElement.scrollTop += own.top - box.top - box.height / 4;
 }
 
-function showLine() {
-  const line = detail.querySelector(".line.target, .absent");
-  line?.scrollIntoView({ block: "center" });
-  line?.querySelector("a").focus({ preventScroll: true });
+function showTarget() {
+  const target = detail.querySelector(".lacking, .target, .absent");
+  target?.scrollIntoView({ block: target.matches(".call") ? "start" : "center" });
+  target?.querySelector("summary, a")?.focus({ preventScroll: true });
 }
 
 function open(link) {
@@ -157,11 +114,12 @@ addEventListener("click", (event) => {
   const href = event.target.closest("a[href^='#']")?.getAttribute("href");
   if (!href || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  if (href !== location.hash) history.pushState(null, "", href);
+  if (href !== location.hash) history.pushState(settings, "", href);
   show();
 });
 addEventListener("hashchange", show);
 
+document.documentElement.style.colorScheme = settings.theme;
 document.body.append(headerView(), navigationView(), detail);
 drawList();
 show();

@@ -1,17 +1,20 @@
 // Steps, Kubernetes events, ARM operations and controller errors on one clock.
 
-const LANES = { events: ["Kubernetes events", "event"], arm: ["ARM operations", "ARM"], log: ["Controller errors", "log"] };
+const LANES = { events: ["Kubernetes events", "event"], calls: ["ARM writes", "ARM"], arm: ["ARM operations", "ARM"], log: ["Controller errors", "log"] };
 
-/** Whether the timeline shows what belongs to other tests. It lasts from one test to the next. */
-let withNeighbours = false;
+/** The record of the calls says more than the activity log, which stands in for it. */
+function lanesOf(attempt) {
+  const hasCalls = filesOf(attempt).some((file) => file.kind === "calls");
+  return Object.keys(LANES).filter((kind) => kind !== (hasCalls ? "arm" : "calls"));
+}
 
 function timelineView(view) {
   const { attempt, step } = view;
-  const owner = ownership(attempt);
+  const [owner, lanes] = [ownership(attempt), lanesOf(attempt)];
   const all = filesOf(attempt)
-    .filter((file) => file.kind in LANES)
+    .filter((file) => lanes.includes(file.kind))
     .flatMap((file) => {
-      const shown = (line) => within(line, attempt) && (file.kind !== "log" || (line.level === "error" && line.entry.first === line));
+      const shown = (line) => within(line, attempt) && !line.routine && (file.kind !== "log" || (line.level === "error" && line.entry.first === line));
       const lines = file.lines.filter(shown);
       // A warning in the second of the failure came before it, and so did the events before that warning.
       const last = lines.findLastIndex((line) => line.level === "warning" && line.earliest <= attempt.failedAt);
@@ -19,16 +22,7 @@ function timelineView(view) {
       return lines.map((line, index) => ({ file, line, time: time(line, index), foreign: owner(file, line) === "foreign" }));
     });
   const foreign = all.filter((item) => item.foreign).length;
-  const body = h("div");
-  const draw = () => {
-    const items = all.filter((item) => withNeighbours || !item.foreign);
-    fill(body, chartView(view, items), happeningsView(view, items));
-  };
-  const toggle = (event) => {
-    withNeighbours = event.target.checked;
-    draw();
-  };
-  draw();
+  const items = all.filter((item) => settings.neighbours || !item.foreign);
   return h(
     "section.timeline",
     null,
@@ -36,12 +30,17 @@ function timelineView(view) {
       "div.bar",
       null,
       h("h3", null, "Timeline"),
-      h("span.quiet", null, `${clock(attempt.from, false)} to ${clock(attempt.to, false)} UTC. `, !step && "Choose a step to narrow the timeline and the logs."),
+      h("span.quiet", null, `${clock(attempt.from, false)} to ${clock(attempt.to, false)} UTC. `, !step && "Choose a step to narrow all below to its time."),
       step && h("a", { href: fragmentOf({ ...view, step: null, line: null }), "data-focus": "whole" }, "Show all steps"),
-      foreign && h("label", null, h("input", { type: "checkbox", checked: withNeighbours, onchange: toggle }), ` ${foreign} from other ${attempt.namespace ? "tests" : "clusters"}`),
+      foreign && checkbox("neighbours", settings.neighbours, `${foreign} from ${attempt.namespace ? "other tests" : "tests and other clusters"}`, (neighbours) => redraw({ neighbours })),
     ),
-    body,
+    chartView(view, items),
+    happeningsView(view, items),
   );
+}
+
+function toneOf(step) {
+  return step.failed ? ".failed" : step.stuck ? ".stuck" : "";
 }
 
 function chartView(view, items) {
@@ -51,14 +50,14 @@ function chartView(view, items) {
   const stepRow = (step, index) => {
     const current = step === view.step;
     return h(
-      step.failed ? "a.row.step.failed" : "a.row.step",
+      `a.row.step${toneOf(step)}`,
       { href: fragmentOf({ ...view, step: current ? null : step, line: null }), "aria-current": current, "data-focus": `step-${index}`, title: step.text },
-      h("span.label", null, step.failed && "✕ ", step.text),
-      h("span.amount", null, duration(step.to - step.from)),
+      h("span.label", null, step.failed ? "✕ " : step.stuck && "Stopped here: ", breakable(step.text)),
+      h("span.amount", null, lasted(step)),
       h("span.track", null, h("i.span", { style: extent(step) })),
     );
   };
-  const lane = ([kind, [name]]) => {
+  const lane = (kind) => {
     const own = items.filter((item) => item.file.kind === kind);
     const sources = filesOf(attempt).filter((file) => file.kind === kind);
     const caveat = !sources.length ? " (not collected)" : sources.some((file) => file.cut || file.unread) && " (in part)";
@@ -67,7 +66,7 @@ function chartView(view, items) {
     return h(
       "div.row.lane",
       null,
-      h("span.label", null, name, caveat),
+      h("span.label", null, LANES[kind][0], caveat),
       h("span.amount", null, sources.length && String(own.length)),
       h(
         "span.track",
@@ -77,7 +76,7 @@ function chartView(view, items) {
       ),
     );
   };
-  return h("div.chart", null, attempt.steps.map(stepRow), data.logs === "embedded" && Object.entries(LANES).map(lane));
+  return h("div.chart", null, attempt.steps.map(stepRow), data.logs === "embedded" && lanesOf(attempt).map(lane));
 }
 
 function happeningsView(view, items) {
@@ -92,14 +91,14 @@ function happeningsView(view, items) {
   }
   const render = ({ step, file, line, text, count }) =>
     step
-      ? h(step.failed ? "div.happening.heading.failed" : "div.happening.heading", null, h("time", null, clock(step.from)), h("span.source", null, "step"), h("span.text", null, text))
+      ? h(`div.happening.heading${toneOf(step)}`, null, h("time", null, clock(step.from)), h("span.source", null, "step"), h("span.text", null, text))
       : h(
           `a.happening.${line.level}`,
-          { href: fragmentOf({ ...view, file: file.path, line: line.number }), title: file.path },
+          { href: fragmentOf({ ...view, file: file.path, line: line.number }), title: file.path, tabindex: -1 },
           h("time", null, clock(line.earliest, file.kind !== "events")),
           h("span.source", null, LANES[file.kind][1]),
           h("span.text", null, count > 1 && h("b", null, `${count}× `), text),
         );
-  const failed = Math.max(0, rows.findIndex((row) => row.step?.failed));
-  return items.length && h("div.happenings.scroller", { tabindex: 0, role: "group", "aria-label": "What happened, in order" }, paged(rows, render, failed));
+  const failed = Math.max(0, rows.findIndex((row) => row.step && toneOf(row.step)));
+  return items.length && scroller("happenings", "What happened, in order", paged(rows, render, failed));
 }

@@ -1,15 +1,25 @@
 //! The event stream of a kubetrial run, and the reports made from it.
 
+mod calls;
+mod compare;
 mod event;
+mod history;
 mod html;
 mod junit;
 mod load;
+mod merge;
+mod names;
+mod reason;
 mod results;
 
 use std::io;
 use std::path::Path;
 
+pub use compare::Comparison;
 pub use event::{ClusterEnd, EVENTS_FILE, Event, Failure, PlannedTest, Record, SCHEMA, Status};
+pub use history::{History, Recurrence};
+pub use merge::merge;
+pub use reason::Reason;
 pub use results::{Attempt, ClusterResult, RESULTS_FILE, Results, Step, TestResult};
 
 use html::Logs;
@@ -60,4 +70,21 @@ fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
         .inspect_err(|_| {
             let _ = std::fs::remove_file(&draft);
         })
+}
+
+/// Text from logs and names must not steer the terminal.
+pub fn harmless(text: &str) -> String {
+    text.chars()
+        .map(|letter| {
+            if letter.is_control() && !matches!(letter, '\n' | '\t') {
+                '\u{fffd}'
+            } else {
+                letter
+            }
+        })
+        .collect()
+}
+
+fn pattern(source: &str) -> regex::Regex {
+    regex::Regex::new(source).expect("the pattern is a constant")
 }

@@ -69,6 +69,6 @@ struct Format {
     schema: u32,
 }
 
-fn too_new(schema: u32) -> String {
+pub(crate) fn too_new(schema: u32) -> String {
     format!("format {schema} needs a newer kubetrial")
 }

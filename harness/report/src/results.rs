@@ -1,13 +1,18 @@
 //! The state of a run, folded from its events. This is `results.json`.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use kubetrial_diagnosis::Finding;
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterEnd, Event, Failure, PlannedTest, Record, Status};
+use crate::{ClusterEnd, Event, Failure, History, PlannedTest, Record, Status};
 
 /// The name of the results in an artifacts folder.
 pub const RESULTS_FILE: &str = "results.json";
+
+/// The message of a test that has no verdict.
+pub(crate) const NO_VERDICT: &str = "the run ended before this test did";
 
 /// Everything that is known of a run so far.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -37,6 +42,9 @@ pub struct Results {
     pub clusters: Vec<ClusterResult>,
     /// Its tests, in the order in which they are listed.
     pub tests: Vec<TestResult>,
+    /// If `kubetrial report` made it of several runs, their ids, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub merged_from: Vec<String>,
 }
 
 /// One cluster of a run.
@@ -82,6 +90,9 @@ pub struct TestResult {
     pub rerun: String,
     /// Every attempt, in order.
     pub attempts: Vec<Attempt>,
+    /// In a merge of runs that each ran it, how it fared in them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<History>,
 }
 
 /// One attempt at a test.
@@ -96,6 +107,9 @@ pub struct Attempt {
     pub started: Timestamp,
     /// When it ended.
     pub ended: Option<Timestamp>,
+    /// When the run was stopped, if it was under way then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interrupted: Option<Timestamp>,
     /// What it did.
     pub steps: Vec<Step>,
     /// The checks that it left out, and why.
@@ -162,7 +176,12 @@ impl Results {
                 };
             }
             Event::Notice { message } => self.notices.push(message),
-            Event::RunFailed { message } => self.errors.push(message),
+            Event::RunFailed { message } => {
+                self.errors.push(message);
+                for attempt in self.tests.iter_mut().filter_map(TestResult::under_way) {
+                    attempt.interrupted.get_or_insert(time);
+                }
+            }
             Event::RunEnded => self.finished = true,
             Event::ClusterStarted {
                 cluster: name,
@@ -246,15 +265,16 @@ impl Results {
                 message,
                 findings,
             } => self.in_test(&test, |test| {
-                test.duration_s = test
-                    .attempts
-                    .iter()
-                    .map(|attempt| seconds(attempt.started, attempt.ended.unwrap_or(time)))
-                    .fold(0.0, |sum, s| sum + s);
+                test.count_time(time);
                 (test.status, test.message, test.findings) = (status, message, findings);
             }),
         }
         self.duration_s = seconds(self.started, time);
+        for test in &mut self.tests {
+            if test.under_way().is_some() {
+                test.count_time(time);
+            }
+        }
     }
 
     fn in_cluster(&mut self, name: &str, change: impl FnOnce(&mut ClusterResult)) {
@@ -283,8 +303,25 @@ impl Results {
 }
 
 impl TestResult {
+    /// The checks that any attempt left out, each once.
+    pub fn skipped_checks(&self) -> BTreeSet<&str> {
+        let all = (self.attempts.iter()).flat_map(|attempt| &attempt.skipped_checks);
+        all.map(String::as_str).collect()
+    }
+
+    fn under_way(&mut self) -> Option<&mut Attempt> {
+        let last = self.attempts.last_mut();
+        last.filter(|attempt| attempt.ended.is_none())
+    }
+
+    fn count_time(&mut self, now: Timestamp) {
+        self.duration_s = (self.attempts.iter())
+            .map(|attempt| seconds(attempt.started, attempt.ended.unwrap_or(now)))
+            .fold(0.0, |sum, s| sum + s);
+    }
+
     fn planned(PlannedTest { name, rerun }: PlannedTest) -> Self {
-        let message = Some("the run ended before this test did".into());
+        let message = Some(NO_VERDICT.into());
         Self {
             name,
             status: Status::Blocked,
@@ -293,10 +330,11 @@ impl TestResult {
             findings: Vec::new(),
             rerun,
             attempts: Vec::new(),
+            history: None,
         }
     }
 }
 
-fn seconds(from: Timestamp, to: Timestamp) -> f64 {
+pub(crate) fn seconds(from: Timestamp, to: Timestamp) -> f64 {
     to.duration_since(from).as_millis().max(0) as f64 / 1000.0
 }

@@ -1,12 +1,13 @@
 //! The one stream of events, which feeds `events.jsonl`, the console and the reports.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use kubetrial_report::{EVENTS_FILE, Event, PlannedTest, RESULTS_FILE, Record, Results};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::Stop;
 use super::console::Console;
 use crate::artifacts::{Folder, Stream};
 use crate::secrets::Secrets;
@@ -22,6 +23,8 @@ struct Shared {
     secrets: Secrets,
     sinks: Mutex<Sinks>,
     news: Notify,
+    stop: Stop,
+    stop_told: Once,
     /// Held while reports are written, so that an older state cannot replace a newer one.
     writing: Mutex<()>,
 }
@@ -33,7 +36,7 @@ struct Sinks {
 }
 
 impl Bus {
-    pub fn new(artifacts: &Folder, secrets: &Secrets, console: Console) -> Self {
+    pub fn new(artifacts: &Folder, secrets: &Secrets, console: Console, stop: Stop) -> Self {
         let sinks = Mutex::new(Sinks {
             file: artifacts.create(EVENTS_FILE),
             results: Results::default(),
@@ -44,11 +47,29 @@ impl Bus {
             secrets: secrets.clone(),
             sinks,
             news: Notify::new(),
+            stop,
+            stop_told: Once::new(),
             writing: Mutex::default(),
         }))
     }
 
     pub fn emit(&self, event: Event) {
+        // The stop comes before the steps of the cleanup that it sets off, and so marks the step that it cut short.
+        if matches!(event, Event::Step { .. }) {
+            self.tell_of_stop();
+        }
+        self.record(event);
+    }
+
+    /// Fails the run, once, if it has been stopped.
+    pub(super) fn tell_of_stop(&self) {
+        if let Some(reason) = self.0.stop.reason() {
+            let message = reason.to_owned();
+            (self.0.stop_told).call_once(|| self.record(Event::RunFailed { message }));
+        }
+    }
+
+    fn record(&self, event: Event) {
         let record = self.0.secrets.redact_typed(Record {
             time: jiff::Timestamp::now(),
             event,

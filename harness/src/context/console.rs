@@ -1,17 +1,17 @@
 //! Shows a run as it goes. Verdicts go to standard output, as libtest prints them; progress goes to
 //! standard error, live on a terminal and as timestamped lines elsewhere.
 
-use std::fmt::Write as _;
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
-use kubetrial_diagnosis::Finding;
-use kubetrial_report::{ClusterEnd, Event, Record, Results, Status, Step, TestResult};
+use kubetrial_report::{ClusterEnd, Event, Record, Results, Status, Step, TestResult, harmless};
 use libtest_mimic::{Arguments, ColorSetting, FormatSetting};
 use serde_json::json;
+
+use super::recap::recap;
 
 /// A log that is no terminal hears this often of steps that last.
 const HEARTBEAT_SECONDS: i64 = 60;
@@ -216,79 +216,12 @@ impl Console {
         };
         let text = format!(
             "{}\ntest result: {word}. {passed} passed; {failed} failed; {ignored} ignored; 0 measured; {} filtered out; finished in {:.2}s\n\n",
-            harmless(&self.summary(results)),
+            harmless(&recap(results, &self.artifacts)),
             self.filtered_out,
             results.duration_s
         );
         let counts = json!({"type": "suite", "event": event, "passed": passed, "failed": failed, "ignored": ignored, "measured": 0, "filtered_out": self.filtered_out, "exec_time": results.duration_s});
         self.verdict(&text, None, counts);
-    }
-
-    fn summary(&self, results: &Results) -> String {
-        let mut text = String::new();
-        let mut explain = |title: &str, message: &str, findings: &[Finding], footer: String| {
-            let cause = findings
-                .first()
-                .map(|finding| format!("{}\n\n", finding.to_string().trim_end()))
-                .unwrap_or_default();
-            let _ = write!(text, "\n---- {title} ----\n{cause}{message}\n{footer}");
-        };
-        for cluster in &results.clusters {
-            cluster.failures.iter().for_each(|failure| {
-                explain(
-                    &format!("cluster {}", cluster.name),
-                    &failure.message,
-                    &failure.findings,
-                    String::new(),
-                )
-            });
-        }
-        for test in results
-            .tests
-            .iter()
-            .filter(|test| test.status == Status::Failed)
-        {
-            explain(
-                &test.name,
-                test.message.as_deref().unwrap_or_default(),
-                &test.findings,
-                format!("rerun: {}\n", test.rerun),
-            );
-        }
-        results
-            .errors
-            .iter()
-            .for_each(|error| explain("the run", error, &[], String::new()));
-        let unusual = [
-            Status::Flaky,
-            Status::KnownFailure,
-            Status::Skipped,
-            Status::Blocked,
-        ]
-        .into_iter()
-        .filter(|status| results.count(*status) > 0);
-        let mut counts: String = unusual
-            .map(|status| format!("{} {status}; ", results.count(status)))
-            .collect();
-        let skipped_checks = results
-            .tests
-            .iter()
-            .flat_map(|test| &test.attempts)
-            .map(|attempt| attempt.skipped_checks.len())
-            .sum::<usize>();
-        if skipped_checks > 0 {
-            let _ = write!(counts, "{skipped_checks} checks skipped; ");
-        }
-        let providers = if results.providers.is_empty() {
-            "none ran".into()
-        } else {
-            results.providers.join(", ")
-        };
-        format!(
-            "{text}\n{counts}target: {}; provider: {providers}\nartifacts: {}\n",
-            results.target,
-            self.artifacts.display()
-        )
     }
 
     /// A closed pipe must not stop a run that has clusters to delete, so errors are dropped.
@@ -354,17 +287,4 @@ fn under_way(results: &Results) -> impl Iterator<Item = (&str, &Step)> {
 
 fn first_line(text: &str) -> &str {
     text.lines().next().unwrap_or_default()
-}
-
-/// Text from logs and names must not steer the terminal.
-fn harmless(text: &str) -> String {
-    text.chars()
-        .map(|letter| {
-            if letter.is_control() && !matches!(letter, '\n' | '\t') {
-                '\u{fffd}'
-            } else {
-                letter
-            }
-        })
-        .collect()
 }

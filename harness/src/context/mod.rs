@@ -2,6 +2,7 @@
 
 mod bus;
 mod console;
+mod recap;
 pub mod record;
 mod stop;
 
@@ -82,7 +83,7 @@ impl RunContext {
         if !opening.verdicts {
             console = console.without_verdicts();
         }
-        let bus = Bus::new(&artifacts, &secrets, console);
+        let bus = Bus::new(&artifacts, &secrets, console, stop.clone());
         bus.emit(Event::RunStarted {
             schema: SCHEMA,
             run: id.clone(),
@@ -149,8 +150,6 @@ async fn report_stop(bus: Bus, stop: Stop, timeout: Duration) {
     {
         stop.request(format!("the run timed out after {}", spelled(timeout)));
     }
-    bus.emit(Event::RunFailed {
-        message: stop.requested().await,
-    });
+    bus.tell_of_stop();
     bus.write_reports().await;
 }

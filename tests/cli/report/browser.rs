@@ -112,6 +112,14 @@ impl Browser {
         self.assert_quiet();
     }
 
+    pub fn reload(&mut self) {
+        self.eval("window.isOld = true");
+        self.call("Page.reload", json!({}));
+        let loaded = "!window.isOld && document.readyState === 'complete'";
+        wait_for("the page", || (self.eval(loaded) == true).then_some(()));
+        self.assert_quiet();
+    }
+
     pub fn call(&mut self, method: &str, params: Value) -> Value {
         self.calls += 1;
         let mut call = json!({"id": self.calls, "method": method, "params": params});
@@ -194,6 +202,8 @@ impl Browser {
         let (code, text) = match key {
             "Enter" => (13, "\r"),
             "Escape" => (27, ""),
+            "Tab" => (9, ""),
+            "ArrowDown" => (40, ""),
             letter => (0, letter),
         };
         for kind in ["keyDown", "keyUp"] {

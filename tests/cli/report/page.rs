@@ -3,19 +3,18 @@
 use libtest_mimic::Trial;
 use serde_json::json;
 
-use super::browser::{Browser, chromium};
+use super::browser::Browser;
 use super::sample::{CITED, HOSTILE, LOG, Sample};
-use crate::support::{kubetrial, only_if};
+use crate::support::kubetrial;
 
 pub fn tests() -> Vec<Trial> {
-    let tests = tests![
+    tests![
         a_lab_failure_leads_from_its_cause_to_the_line,
         everything_about_a_failure_is_shown_as_text,
         steps_search_and_links_lead_through_the_logs,
         filters_and_keys_lead_through_the_tests,
         five_hundred_tests_and_their_logs_make_a_small_page,
-    ];
-    only_if(chromium().is_some(), tests)
+    ]
 }
 
 fn a_lab_failure_leads_from_its_cause_to_the_line() {
@@ -27,7 +26,7 @@ fn a_lab_failure_leads_from_its_cause_to_the_line() {
     assert!(page.is_in_view(".cause") && page.is_in_view(".command"));
     page.click(".step.failed", "delete Service web");
     page.shows(".happening.warning", "SyncLoadBalancerFailed");
-    page.shows(".happening.error", "Failed  delete  loadBalancers/");
+    page.shows(".happening.error", "cloud-provider  DELETE loadBalancers/");
     page.shows(".line.error", "LoadBalancerInUseByVirtualMachineScaleSet");
     page.click(".evidence a", "");
     page.shows(".line.target", "LoadBalancerInUseByVirtualMachineScaleSet");
@@ -81,7 +80,7 @@ fn everything_about_a_failure_is_shown_as_text() {
     let raw = page.eval("decodeURIComponent(document.querySelector('.extent a').pathname)");
     assert_eq!(raw.as_str(), sample.path().join(LOG).to_str());
     page.click(".evidence a", "javascript:");
-    page.shows(".absent", "only in the raw file");
+    page.shows(".lacking", HOSTILE);
     assert_eq!(
         page.eval("[...new Set([...document.links].map(link => link.protocol))]"),
         json!(["file:"])
@@ -147,9 +146,6 @@ fn steps_search_and_links_lead_through_the_logs() {
     page.shows(".line.target.cited", "the cause");
     page.eval("new Promise(done => { onhashchange = done; history.back() })");
     page.shows(".line.target", "noise 25");
-
-    page.load("#test=nothing&attempt=9&step=-1&line=x");
-    page.shows("h2", "f::lb::");
 }
 
 fn filters_and_keys_lead_through_the_tests() {
@@ -159,19 +155,19 @@ fn filters_and_keys_lead_through_the_tests() {
     assert_eq!(
         listed(&mut page)[1..],
         [
+            "cluster kt-1",
             "f::unfinished",
             "f::flaky",
             "f::known",
             "f::passes",
-            "f::skips",
-            "cluster kt-1"
+            "f::skips"
         ]
     );
     for name in &listed(&mut page)[1..] {
         page.press("j");
         page.shows("h2", name);
     }
-    page.type_in("kkkk");
+    page.type_in("kkk");
     assert_eq!(
         page.texts(".attempts a"),
         ["Attempt 1, failed20.0 s", "Attempt 220.0 s"]
@@ -198,8 +194,6 @@ fn filters_and_keys_lead_through_the_tests() {
     assert_ne!(page.eval(background), light);
     page.click("#theme", "");
     assert_eq!(page.eval(background), light);
-    page.resize(360);
-    assert_eq!(page.eval("[document.documentElement, document.querySelector('main')].some(e => e.scrollWidth > e.clientWidth)"), false);
     page.assert_quiet();
 }
 

@@ -148,7 +148,11 @@ impl Sample {
             &json!({"message": "needs Windows"}),
         );
         sample.attempt(70, "f::known", &plain);
-        sample.verdict(90, "f::known", "known-failure", &plain);
+        let summary =
+            "ARM does not match (it has /old events: 2026-03-04T00:01:10Z Normal Ensuring...)";
+        let known = json!({"message": "stale-probe: a changed probe is ignored\nit broke",
+            "findings": [{"id": "wiring", "blame": "unknown", "code": null, "summary": summary}]});
+        sample.verdict(90, "f::known", "known-failure", &known);
         sample.attempt(100, "f::flaky", &plain);
         sample.attempt(120, "f::flaky", &Value::Null);
         sample.verdict(140, "f::flaky", "flaky", &plain);
@@ -202,6 +206,138 @@ impl Sample {
         );
         let record = json!({"schema": 1, "message": "", "cluster": "kt-1", "started": time(10), "ended": time(26)});
         sample.write("clusters/kt-1/failures/x/failure.json", record.to_string());
+        sample
+    }
+
+    /// One test that fails in its second step, between seconds 20 and 30.
+    fn with_one_failure() -> Self {
+        let mut sample = Self::of(&["f::a"]);
+        let failure = json!({"message": "it broke", "evidence": "clusters/kt-1/failures/x"});
+        sample.attempt(10, "f::a", &failure);
+        sample.verdict(30, "f::a", "failed", &failure);
+        sample.write("events.jsonl", &sample.events);
+        let record = json!({"schema": 1, "message": "", "cluster": "kt-1", "started": time(10), "ended": time(26)});
+        sample.write("clusters/kt-1/failures/x/failure.json", record.to_string());
+        sample
+    }
+
+    /// One log is the busier in all, another in the failing step, and a third ends before the test.
+    pub fn with_two_logs() -> Self {
+        let sample = Self::with_one_failure();
+        let busy =
+            klog('E', 2, "trouble at startup") + &klog('I', 12, "a needle in ns-10-x").repeat(3);
+        for (name, log) in [
+            ("busy", busy),
+            ("late", klog('I', 24, "hay in ns-10-x")),
+            ("early", klog('E', 2, "trouble long ago")),
+        ] {
+            sample.write(&format!("clusters/kt-1/kube-system/pod/{name}.log"), log);
+        }
+        sample
+    }
+
+    /// A failed test's writes and a read, and another test's write.
+    pub fn with_calls() -> Self {
+        let sample = Self::with_one_failure();
+        let changes = json!([
+            {"path": "properties.probes[p].properties.port", "before": 80, "after": 81},
+            {"path": "tags.note", "after": HOSTILE},
+        ]);
+        let refused = json!({"status": 412, "request": {"location": "here"},
+            "error": {"code": "PreconditionFailed", "message": "the etag is stale"}});
+        let calls = [
+            (12, "PUT", "loadBalancers/lb", json!({"changes": changes})),
+            (13, "PUT", "publicIPAddresses/ip", json!({"changes": []})),
+            (22, "PUT", "loadBalancers/lb", refused),
+            (
+                23,
+                "DELETE",
+                "loadBalancers/theirs",
+                json!({"test": "f::b"}),
+            ),
+            (24, "GET", "loadBalancers/lb", json!({})),
+        ];
+        let lines = calls.map(|(second, method, resource, more)| {
+            let url = format!("/subscriptions/s/resourceGroups/g/providers/Microsoft.Network/{resource}");
+            let mut call = json!({"time": time(second), "caller": "cloud-provider", "method": method, "url": url, "status": 200, "test": "f::a"});
+            (more.as_object().unwrap().iter()).for_each(|(key, value)| call[key] = value.clone());
+            format!("{call}\n")
+        });
+        sample.write("clusters/kt-1/arm-calls.jsonl", lines.concat());
+        sample
+    }
+
+    /// A cluster that did not come up. Only its second finding cites a machine's log.
+    pub fn with_failed_boot() -> Self {
+        let mut sample = Self::of(&[]);
+        let log = "clusters/kt-1/machines/vm-7/boot.log";
+        let finding = |evidence| json!({"id": "x", "blame": "config", "code": null, "summary": "no boot", "evidence": evidence});
+        let cited = json!([{"file": log, "line": 1, "text": "kubeadm failed"}]);
+        let failure = json!({"message": "m", "findings": [finding(json!([])), finding(cited)]});
+        sample.at(
+            9,
+            "cluster-failed",
+            json!({"cluster": "kt-1", "failure": failure}),
+        );
+        sample.write("events.jsonl", &sample.events);
+        sample.write(log, "kubeadm failed\nfor lack of a runtime\n");
+        sample
+    }
+
+    /// A run that `timed_out` or else was killed, with one test under way and one not begun.
+    pub fn stopped(timed_out: bool) -> Self {
+        let mut sample = Self::of(&["f::waits", "f::stuck"]);
+        let step = |text: &str| json!({"test": "f::stuck", "text": text});
+        let attempt = json!({"test": "f::stuck", "cluster": "kt-1", "namespace": "ns"});
+        sample.at(10, "attempt-started", attempt);
+        sample.at(10, "step", step("create it"));
+        sample.at(20, "step", step("reach it"));
+        let event = format!(
+            "{}  Normal  Ensuring  Service/ns/web  x1  still\n",
+            time(50)
+        );
+        sample.write("clusters/kt-1/events.log", event);
+        if timed_out {
+            let reason = json!({"message": "the run timed out after 1m"});
+            sample.at(60, "run-failed", reason.clone());
+            sample.at(60, "step", step("clean up"));
+            sample.at(
+                62,
+                "attempt-ended",
+                json!({"test": "f::stuck", "arm_reads": 0}),
+            );
+            sample.verdict(62, "f::stuck", "blocked", &reason);
+            sample.verdict(62, "f::waits", "blocked", &reason);
+            sample.at(
+                63,
+                "cluster-ended",
+                json!({"cluster": "kt-1", "end": "leaked"}),
+            );
+            sample.at(63, "run-ended", json!({}));
+        }
+        sample.write("events.jsonl", &sample.events);
+        sample
+    }
+
+    /// The run of a `day`, whose one test passes unless there is an `error`.
+    pub fn daily(day: u32, error: &str) -> Self {
+        let mut sample = Self::of(&["f::a"]);
+        let (status, failure) = match error {
+            "" => ("passed", Value::Null),
+            _ => ("failed", json!({"message": error})),
+        };
+        sample.attempt(10, "f::a", &failure);
+        sample.verdict(30, "f::a", status, &failure);
+        sample.at(
+            31,
+            "cluster-ended",
+            json!({"cluster": "kt-1", "end": "deleted"}),
+        );
+        sample.at(31, "run-ended", json!({}));
+        let events = (sample.events.replace("-03-04T", &format!("-04-{day:02}T")))
+            .replace("\"r1\"", &format!("\"day{day}\""))
+            .replace("kt-1", &format!("kt-day{day}"));
+        sample.write("events.jsonl", events);
         sample
     }
 

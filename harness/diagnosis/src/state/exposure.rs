@@ -45,7 +45,7 @@ pub(super) fn cause(
                 )))
                 .unwrap_or_default()
             ),
-            "The activity log names the security group's last writer. Provider v1.34.3 removes the rule when it syncs another Service on the same address: give each its own.",
+            "arm-calls.jsonl names the security group's last writer. Provider v1.34.3 removes the rule when it syncs another Service on the same address: give each its own.",
         )
     } else if service.is_internal() {
         (
@@ -59,7 +59,7 @@ pub(super) fn cause(
             "security-rule-too-wide",
             Blame::Unknown,
             format!("A sender that Service {name} leaves out gets in: {reason}"),
-            "Look at that rule in arm.json. The activity log names the security group's last writer.",
+            "Look at that rule in arm.json. arm-calls.jsonl names the security group's last writer.",
         )
     };
     Some(Cause {

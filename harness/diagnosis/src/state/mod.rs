@@ -4,13 +4,16 @@ mod exposure;
 mod nodes;
 mod path;
 mod pools;
+mod writes;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use kubetrial_model::call::CALLS_FILE;
 use kubetrial_model::{ArmId, ArmState, KubeState};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::files::relative;
 use crate::json_file::JsonFile;
 use crate::{Blame, Confidence, Evidence, Finding};
 
@@ -20,6 +23,9 @@ pub(crate) struct State {
     kube: KubeState,
     arm_file: JsonFile,
     kube_file: JsonFile,
+    /// The cluster's record of ARM calls, which older runs lack, and what evidence calls it.
+    calls_path: PathBuf,
+    calls_name: String,
 }
 
 /// A cause that the state bears out.
@@ -49,7 +55,10 @@ impl State {
             .parse::<Dump>()
             .map(|dump| dump.resources)
             .unwrap_or_default();
+        let calls_path = folder.ancestors().nth(2)?.join(CALLS_FILE);
         Some(Self {
+            calls_name: relative(artifacts, &calls_path),
+            calls_path,
             arm: ArmState::new(resources),
             kube: KubeState::new(objects),
             arm_file,

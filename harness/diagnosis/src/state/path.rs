@@ -47,6 +47,7 @@ impl State {
             ..Finding::default()
         });
         cause.settle(&mut finding);
+        self.name_the_writer(&mut finding, failure, &packet, &trace);
         Some(Finding {
             path: Some(trace),
             ..finding
@@ -66,12 +67,12 @@ impl State {
             Stage::Frontend => (
                 "no-frontend",
                 Blame::CloudProvider,
-                "Compare the Service's address with the load balancer's frontends in arm.json, and look in the activity log for who removed it.",
+                "Compare the Service's address with the load balancer's frontends in arm.json, and look in arm-calls.jsonl for who removed it.",
             ),
             Stage::Rule => (
                 "no-load-balancing-rule",
                 Blame::CloudProvider,
-                "Look in the activity log for the load balancer's last writer. Changing an annotation of the Service makes the provider write its rules again.",
+                "Look in arm-calls.jsonl for the load balancer's last writer. Changing an annotation of the Service makes the provider write its rules again.",
             ),
             Stage::Probe if is_probe_annotated || detail.contains("does not listen") => (
                 "probe-fails",
@@ -123,7 +124,7 @@ impl State {
             Stage::SecurityGroup if detail.contains("has no rule") && !is_left_out => (
                 "security-rule-missing",
                 Blame::Unknown,
-                "The provider adds this rule, and another controller that writes the whole group (CAPZ, a policy, Terraform) wipes it. The activity log names the group's last writer. Changing an annotation of the Service restores the rule.",
+                "The provider adds this rule, and another controller that writes the whole group (CAPZ, a policy, Terraform) wipes it. arm-calls.jsonl names the group's last writer. Changing an annotation of the Service restores the rule.",
             ),
             Stage::SecurityGroup => (
                 "security-group-denies",

@@ -1,3 +1,5 @@
+mod writes;
+
 use kubetrial_diagnosis::{Blame, Confidence, Finding};
 use kubetrial_model::path::Stage;
 use serde_json::{Value, json};

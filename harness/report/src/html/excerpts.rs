@@ -30,11 +30,14 @@ const CONTEXT: u64 = 5;
 
 /// Fills in the lines of `files`. One that cannot be read is marked so, and stays a link.
 pub(super) fn embed(dir: &Path, results: &Results, files: &mut [File]) {
-    let (spans, cited) = (spans::of(results), cited_lines(results));
+    let (spans, cited) = (spans::of(results), cited_lines(results, CONTEXT));
     let mut pool = Pool::new(BUDGET);
     let mut healthy_read = HEALTHY_READ;
     let mut order: Vec<_> = files.iter_mut().enumerate().collect();
-    order.retain(|(_, file)| file.kind != Kind::State || cited.contains_key(file.path.as_str()));
+    order.retain(|(_, file)| match file.kind {
+        Kind::State => cited.contains_key(file.path.as_str()),
+        kind => kind != Kind::Calls,
+    });
     // Small files go first, and leave what they do not need of `healthy_read` to the large ones.
     order.sort_by_key(|(_, file)| file.bytes);
     for (files_left, (index, file)) in (1..=order.len() as u64).rev().zip(order) {
@@ -75,8 +78,8 @@ pub(super) fn embed(dir: &Path, results: &Results, files: &mut [File]) {
     }
 }
 
-/// By file, the lines that findings cite and their neighbours.
-fn cited_lines(results: &Results) -> HashMap<&str, BTreeSet<u64>> {
+/// By file, the lines that findings cite and `context` lines on each side.
+pub(super) fn cited_lines(results: &Results, context: u64) -> HashMap<&str, BTreeSet<u64>> {
     let attempts = results.tests.iter().flat_map(|test| &test.attempts);
     let failures = attempts.flat_map(|attempt| &attempt.failure).chain(
         results
@@ -90,7 +93,7 @@ fn cited_lines(results: &Results) -> HashMap<&str, BTreeSet<u64>> {
     let mut cited = HashMap::<_, BTreeSet<_>>::new();
     for evidence in findings.flat_map(|finding| &finding.evidence) {
         let lines =
-            evidence.line.saturating_sub(CONTEXT).max(1)..=evidence.line.saturating_add(CONTEXT);
+            evidence.line.saturating_sub(context).max(1)..=evidence.line.saturating_add(context);
         cited
             .entry(evidence.file.as_str())
             .or_default()

@@ -3,7 +3,10 @@
 use std::fs;
 use std::path::Path;
 
+use kubetrial_model::call::CALLS_FILE;
 use serde::Serialize;
+
+use super::calls::Call;
 
 const MAX_FILES: usize = 5000;
 
@@ -21,6 +24,9 @@ pub(super) struct File {
     /// Whether lines that were wanted did not fit.
     pub cut: bool,
     pub lines: Vec<Line>,
+    /// In place of lines, for a record of calls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub calls: Option<Vec<Call>>,
 }
 
 /// Its number, its time in Unix milliseconds, its level and its text. An array keeps the page small.
@@ -34,6 +40,8 @@ pub(super) enum Kind {
     Events,
     /// An Azure activity log.
     Arm,
+    /// The record of the calls to ARM.
+    Calls,
     /// Any other log.
     Log,
     /// Objects, and what was collected at a failure.
@@ -50,9 +58,9 @@ impl File {
     }
 }
 
-/// The files under `clusters/`, and how many more there are. Links are not followed, so that
+/// The path and size of each file under `clusters/`. Links are not followed, so that
 /// a downloaded folder cannot put a file from elsewhere into the page.
-pub(super) fn list(dir: &Path) -> (Vec<File>, usize) {
+pub(crate) fn walk(dir: &Path) -> Vec<(String, u64)> {
     let mut files = Vec::new();
     let mut folders = vec!["clusters".to_owned()];
     while let Some(folder) = folders.pop() {
@@ -71,15 +79,22 @@ pub(super) fn list(dir: &Path) -> (Vec<File>, usize) {
             if about.is_dir() {
                 folders.push(path);
             } else if about.is_file() {
-                files.push(File {
-                    kind: kind_of(&path),
-                    path,
-                    bytes: about.len(),
-                    ..File::default()
-                });
+                files.push((path, about.len()));
             }
         }
     }
+    files
+}
+
+/// The files that the page links to, and how many more there are.
+pub(super) fn list(dir: &Path) -> (Vec<File>, usize) {
+    let file = |(path, bytes): (String, u64)| File {
+        kind: kind_of(&path),
+        path,
+        bytes,
+        ..File::default()
+    };
+    let mut files = Vec::from_iter(walk(dir).into_iter().map(file));
     files.sort_by_cached_key(|file| {
         (
             file.kind == Kind::State,
@@ -97,7 +112,9 @@ fn is_of_failure(path: &str) -> bool {
 }
 
 fn kind_of(path: &str) -> Kind {
-    if !path.ends_with(".log") || is_of_failure(path) {
+    if path.split('/').nth(2) == Some(CALLS_FILE) {
+        Kind::Calls
+    } else if !path.ends_with(".log") || is_of_failure(path) {
         Kind::State
     } else if path.ends_with("/events.log") {
         Kind::Events

@@ -1,6 +1,7 @@
 //! `report.html`: the results and excerpts of the logs as JSON, and the code in `page/` that shows them.
 
 mod activity;
+mod calls;
 mod excerpts;
 mod files;
 mod pool;
@@ -16,17 +17,22 @@ use jiff::Timestamp;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::Results;
+use crate::results::NO_VERDICT;
+use crate::{Reason, Results};
 use files::File;
+pub(crate) use files::walk;
 
 const STYLE: &str = include_str!("../../page/style.css");
 const SCRIPT: &str = concat!(
     include_str!("../../page/dom.js"),
     include_str!("../../page/data.js"),
+    include_str!("../../page/address.js"),
     include_str!("../../page/findings.js"),
+    include_str!("../../page/calls.js"),
     include_str!("../../page/timeline.js"),
     include_str!("../../page/logs.js"),
     include_str!("../../page/detail.js"),
+    include_str!("../../page/list.js"),
     include_str!("../../page/main.js"),
 );
 
@@ -46,12 +52,16 @@ struct Data<'a> {
     unlisted: usize,
     /// By evidence folder, when the failure came: an attempt goes on to its cleanup.
     failed_at: BTreeMap<&'a str, Timestamp>,
+    /// By test, the entry that made it a known failure.
+    known_bugs: BTreeMap<&'a str, Reason>,
+    no_verdict: &'a str,
 }
 
 pub(crate) fn render(dir: &Path, results: &Results, logs: Logs) -> io::Result<String> {
     let (mut files, unlisted) = files::list(dir);
     if logs == Logs::Embedded {
         excerpts::embed(dir, results, &mut files);
+        calls::embed(dir, results, &mut files);
     }
     let failed_at = files
         .iter()
@@ -64,6 +74,10 @@ pub(crate) fn render(dir: &Path, results: &Results, logs: Logs) -> io::Result<St
         files: &files,
         unlisted,
         failed_at,
+        known_bugs: (results.tests.iter())
+            .filter_map(|test| Some((test.name.as_str(), test.known_bug()?)))
+            .collect(),
+        no_verdict: NO_VERDICT,
     };
     // With no `<` in it, no text can end the script element or open a comment there.
     let data = serde_json::to_string(&data)?.replace('<', "\\u003c");

@@ -2,9 +2,12 @@
 
 #![expect(clippy::unwrap_used, reason = "in a test, a panic is the verdict")]
 
+mod compare;
 mod excerpts;
 mod formats;
 mod junit;
+mod merge;
+mod runs;
 
 use std::path::PathBuf;
 
