@@ -21,22 +21,41 @@ function outcomeOf({ status, error, changes, injected }) {
   return `${answer}  ${changes.map(brief).join("  ") || "changed nothing"}`;
 }
 
+/** The records of the view's cluster: its own first, then those of its failures, which repeat parts of that. */
+function recordsOf({ subject, attempt }) {
+  const cluster = attempt?.cluster ?? clusterOf(subject)?.cluster.name;
+  return files.filter(({ kind, owner, read }) => kind === "calls" && owner === cluster && read).sort((a, b) => a.path.length - b.path.length);
+}
+
+/** Each call once, in order, as a `line` of a `file`: of the one that the address names, if that has it. */
+function callsOf(view) {
+  const calls = new Map();
+  for (const file of recordsOf(view)) {
+    for (const line of file.lines) {
+      const key = `${line.call.time} ${line.call.method} ${line.call.target}`;
+      if (calls.get(key)?.file.path !== view.file || !view.file) calls.set(key, { file, line });
+    }
+  }
+  return [...calls.values()].sort((a, b) => a.line.time - b.line.time);
+}
+
 function callsView(view) {
   const { attempt, step } = view;
-  const file = files.find(({ kind, path }) => kind === "calls" && path === view.file) ?? filesOf(attempt).find(({ kind }) => kind === "calls");
-  if (!file?.read) return null;
+  const records = recordsOf(view);
+  const [record, named] = [records[0], records.find(({ path }) => path === view.file)];
+  if (!record || !(attempt || named)) return null;
   const owner = ownership(attempt);
   const cited = findingsOf(view.subject, attempt).flatMap((finding) => finding.evidence);
-  const isTarget = (line) => file.path === view.file && line.number === view.line;
-  const isCited = (line) => cited.some((evidence) => evidence.file === file.path && evidence.line === line.number);
-  const inTime = file.lines.filter((line) => isTarget(line) || (attempt && within(line, step ?? attempt)));
-  const isWanted = (line) => settings.neighbours || owner(file, line) !== "foreign";
-  const isOfKind = (line) => settings.reads || !line.routine;
-  const lines = inTime.filter((line) => isTarget(line) || isCited(line) || (isWanted(line) && isOfKind(line)));
-  const reads = inTime.filter((line) => line.routine && isWanted(line)).length;
-  const foreign = inTime.filter((line) => owner(file, line) === "foreign" && isOfKind(line)).length;
-  const render = (line) => callView(view, file, line, { cited: isCited(line), target: isTarget(line) });
-  const absent = file.path === view.file && view.line && !lines.some(isTarget);
+  const isTarget = ({ file, line }) => file === named && line.number === view.line;
+  const isCited = ({ file, line }) => cited.some((evidence) => evidence.file === file.path && evidence.line === line.number);
+  const isForeign = ({ file, line }) => owner(file, line) === "foreign";
+  const isWanted = (one) => settings.neighbours || !isForeign(one);
+  const isOfKind = ({ line }) => settings.reads || !line.routine;
+  const inTime = callsOf(view).filter((one) => isTarget(one) || (attempt && within(one.line, step ?? attempt)));
+  const calls = inTime.filter((one) => isTarget(one) || isCited(one) || (isWanted(one) && isOfKind(one)));
+  const reads = inTime.filter((one) => one.line.routine && isWanted(one)).length;
+  const foreign = inTime.filter((one) => isForeign(one) && isOfKind(one)).length;
+  const render = (one) => callView(view, one.file, one.line, { cited: isCited(one), target: isTarget(one) });
   return h(
     "section.arm",
     null,
@@ -44,13 +63,13 @@ function callsView(view) {
       "div.bar",
       null,
       h("h3", null, "ARM calls"),
-      h("span.quiet", null, step ? `During “${step.text}”` : lines.some(({ call }) => call.changes) && "Choose a write to see what it changed."),
+      h("span.quiet", null, step ? `During “${step.text}”` : calls.some(({ line }) => line.call.changes) && "Choose a write to see what it changed."),
       reads && checkbox("reads", settings.reads, counted(reads, "read"), (reads) => redraw({ reads })),
       foreign && checkbox("foreign-calls", settings.neighbours, `${foreign} of ${attempt.namespace ? "other " : ""}tests`, (neighbours) => redraw({ neighbours })),
     ),
-    absent && h("p.absent", null, `Line ${view.line} is only in the `, rawLink(file.path, "raw file"), "."),
-    scroller("calls", "ARM calls", lines.length ? paged(lines, render, lines.findIndex(isTarget)) : h("div.gap", null, "No write in that time.")),
-    h("p.quiet.extent", null, rawLink(file.path), ` (${size(file.bytes)}). This page holds ${file.lines.length.toLocaleString("en")} of its ${counted(file.read, "call")}`, file.cut && ", cut to keep the page small", "."),
+    named && view.line && !calls.some(isTarget) && h("p.absent", null, `Line ${view.line} is only in the `, rawLink(named.path, "raw file"), "."),
+    scroller("calls", "ARM calls", calls.length ? paged(calls, render, calls.findIndex(isTarget)) : h("div.gap", null, "This page holds no write from that time.")),
+    h("p.quiet.extent", null, rawLink(record.path), ` (${size(record.bytes)}). This page holds ${record.lines.length.toLocaleString("en")} of its ${counted(record.read, "call")}`, record.cut && ", cut to keep the page small", "."),
   );
 }
 

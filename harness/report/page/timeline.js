@@ -11,16 +11,20 @@ function lanesOf(attempt) {
 function timelineView(view) {
   const { attempt, step } = view;
   const [owner, lanes] = [ownership(attempt), lanesOf(attempt)];
-  const all = filesOf(attempt)
-    .filter((file) => lanes.includes(file.kind))
+  const writes = callsOf(view)
+    .filter(({ line }) => within(line, attempt) && !line.routine)
+    .map(({ file, line }) => ({ file, line, time: line.time }));
+  const logged = filesOf(attempt)
+    .filter((file) => lanes.includes(file.kind) && file.kind !== "calls")
     .flatMap((file) => {
-      const shown = (line) => within(line, attempt) && !line.routine && (file.kind !== "log" || (line.level === "error" && line.entry.first === line));
+      const shown = (line) => within(line, attempt) && (file.kind !== "log" || (line.level === "error" && line.entry.first === line));
       const lines = file.lines.filter(shown);
       // A warning in the second of the failure came before it, and so did the events before that warning.
       const last = lines.findLastIndex((line) => line.level === "warning" && line.earliest <= attempt.failedAt);
       const time = (line, index) => (index <= last ? Math.min(line.time, attempt.failedAt) : line.time);
-      return lines.map((line, index) => ({ file, line, time: time(line, index), foreign: owner(file, line) === "foreign" }));
+      return lines.map((line, index) => ({ file, line, time: time(line, index) }));
     });
+  const all = [...writes, ...logged].map((item) => ({ ...item, foreign: owner(item.file, item.line) === "foreign" }));
   const foreign = all.filter((item) => item.foreign).length;
   const items = all.filter((item) => settings.neighbours || !item.foreign);
   return h(

@@ -23,7 +23,7 @@ pub(crate) struct State {
     kube: KubeState,
     arm_file: JsonFile,
     kube_file: JsonFile,
-    /// The cluster's record of ARM calls, which older runs lack, and what evidence calls it.
+    /// The failure's record of ARM calls, else the cluster's, and what evidence calls it. Older runs have neither.
     calls_path: PathBuf,
     calls_name: String,
 }
@@ -55,7 +55,11 @@ impl State {
             .parse::<Dump>()
             .map(|dump| dump.resources)
             .unwrap_or_default();
-        let calls_path = folder.ancestors().nth(2)?.join(CALLS_FILE);
+        let calls_path = [Some(folder), folder.ancestors().nth(2)]
+            .into_iter()
+            .filter_map(|folder| Some(folder?.join(CALLS_FILE)))
+            .find(|path| path.exists())
+            .unwrap_or_default();
         Some(Self {
             calls_name: relative(artifacts, &calls_path),
             calls_path,

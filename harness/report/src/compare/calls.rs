@@ -69,6 +69,7 @@ pub(super) struct Tally {
     is_recorded: bool,
     /// Whether it has reads and changes, which the activity log lacks.
     is_detailed: bool,
+    is_cut: bool,
 }
 
 impl Tally {
@@ -80,6 +81,7 @@ impl Tally {
                 continue;
             }
             tally.is_recorded = true;
+            tally.is_cut |= path.with_extension("omitted.txt").exists();
             each_call(&path, |_, call| {
                 tally.is_detailed |= call.is_read() || call.changes.is_some();
                 if call.caller != KUBETRIAL && !call.is_poll() {
@@ -98,13 +100,49 @@ impl Tally {
         match (self.is_recorded, self.is_detailed) {
             (false, _) => Some("has no arm-calls.jsonl, so no calls were compared"),
             (true, false) => Some("has only the activity log, so only writes were compared"),
+            _ if self.is_cut => Some("left out calls for size, so its counts are too low"),
             (true, true) => None,
         }
     }
 }
 
+/// By test, the calls of two runs.
+pub(super) struct Calls<'a>(BTreeMap<&'a str, Vec<CallCount>>);
+
+impl<'a> Calls<'a> {
+    pub fn of(tallies: &[Tally; 2], tests: impl Iterator<Item = &'a str>) -> Self {
+        Self(
+            tests
+                .map(|test| (test, side_by_side(tallies, test)))
+                .collect(),
+        )
+    }
+
+    /// Those of the tests whose names begin with `prefix`.
+    pub fn total(&self, prefix: &str) -> Vec<CallCount> {
+        let tests = self.0.iter().filter(|(test, _)| test.starts_with(prefix));
+        summed(tests.flat_map(|(_, counts)| counts).cloned().collect())
+    }
+
+    /// Among tests that run side by side, timing decides which one creates or deletes what they
+    /// share. So unless `test` ran alone, a kind must also differ over its whole flavor.
+    pub fn differing(&self, test: &str, ran_alone: bool) -> Vec<CallCount> {
+        let mut counts = self.0.get(test).cloned().unwrap_or_default();
+        counts.retain(CallCount::differs);
+        if !ran_alone && !counts.is_empty() {
+            let total = self.total(test.split_inclusive("::").next().unwrap_or_default());
+            counts.retain(|own| {
+                total
+                    .iter()
+                    .any(|all| all.kind == own.kind && all.differs())
+            });
+        }
+        counts
+    }
+}
+
 /// The calls of `test`, as far as both runs have recorded them.
-pub(super) fn side_by_side(tallies: &[Tally; 2], test: &str) -> Vec<CallCount> {
+fn side_by_side(tallies: &[Tally; 2], test: &str) -> Vec<CallCount> {
     if !tallies.iter().all(|tally| tally.is_recorded) {
         return Vec::new();
     }
@@ -126,7 +164,7 @@ pub(super) fn side_by_side(tallies: &[Tally; 2], test: &str) -> Vec<CallCount> {
 }
 
 /// One count for each kind.
-pub(super) fn summed(mut counts: Vec<CallCount>) -> Vec<CallCount> {
+fn summed(mut counts: Vec<CallCount>) -> Vec<CallCount> {
     counts.sort_by(|one, other| one.kind.cmp(&other.kind));
     counts.dedup_by(|next, kept| {
         let is_same = next.kind == kept.kind;
@@ -140,7 +178,7 @@ pub(super) fn summed(mut counts: Vec<CallCount>) -> Vec<CallCount> {
 
 impl CallCount {
     /// Whether the runs differ here by more than timing explains.
-    pub fn differs(&self) -> bool {
+    fn differs(&self) -> bool {
         let (few, many) = (self.a.min(self.b), self.a.max(self.b));
         // Whether a read is made at all depends on a cache.
         let is_new = few == 0 && self.kind.action != Action::Read;

@@ -10,8 +10,8 @@ use kubetrial_model::text::InputError;
 use serde::Serialize;
 
 use crate::names::Names;
-use crate::{Reason, Results, Status};
-use calls::{CallCount, Tally};
+use crate::{Attempt, Reason, Results, Status};
+use calls::{CallCount, Calls, Tally};
 
 /// The format version of a comparison as JSON.
 const SCHEMA: u32 = 1;
@@ -69,20 +69,18 @@ impl Comparison {
             notes.extend(tally.limit().map(|limit| format!("{letter} {limit}.")));
         }
         let (in_a, in_b) = (outcomes(&of_a), outcomes(&of_b));
-        let (mut differences, mut all_calls, mut alike) = (Vec::new(), Vec::new(), 0);
-        for test in BTreeSet::from_iter(in_a.keys().chain(in_b.keys())) {
+        let tests = BTreeSet::from_iter(in_a.keys().chain(in_b.keys()));
+        let has_run = |outcome: Option<&Outcome>| {
+            outcome.is_some_and(|it| !matches!(it.status, Status::Skipped | Status::Blocked))
+        };
+        let in_both = (tests.iter().map(|test| test.as_str()))
+            .filter(|test| has_run(in_a.get(*test)) && has_run(in_b.get(*test)));
+        let calls = Calls::of(&tallies, in_both);
+        let (mut differences, mut alike) = (Vec::new(), 0);
+        for test in tests {
             let (a, b) = (in_a.get(test).cloned(), in_b.get(test).cloned());
-            let has_run = |outcome: &Option<Outcome>| {
-                (outcome.as_ref()).is_some_and(|outcome| {
-                    !matches!(outcome.status, Status::Skipped | Status::Blocked)
-                })
-            };
-            let mut calls = Vec::new();
-            if has_run(&a) && has_run(&b) {
-                calls = calls::side_by_side(&tallies, test);
-                all_calls.extend(calls.iter().cloned());
-                calls.retain(CallCount::differs);
-            }
+            let is_alone = ran_alone(&of_a, test) && ran_alone(&of_b, test);
+            let calls = calls.differing(test, is_alone);
             if a != b || !calls.is_empty() {
                 let test = test.clone();
                 differences.push(Difference { test, a, b, calls });
@@ -99,7 +97,7 @@ impl Comparison {
             schema: SCHEMA,
             a: Side::new(a, of_a),
             b: Side::new(b, of_b),
-            calls: calls::summed(all_calls),
+            calls: calls.total(""),
             notes,
             alike,
             differences,
@@ -121,6 +119,19 @@ impl Side {
 /// The name under which JUnit, too, tells of a flavor's clusters.
 fn name_of_clusters(flavor: &str) -> String {
     format!("{flavor}::cluster")
+}
+
+/// Whether no other test ran on its cluster meanwhile.
+fn ran_alone(results: &Results, name: &str) -> bool {
+    let Some(test) = results.test(name) else {
+        return false;
+    };
+    let others = results.tests.iter().filter(|other| other.name != name);
+    let precedes = |one: &Attempt, next: &Attempt| one.ended.is_some_and(|end| end <= next.started);
+    others.flat_map(|other| &other.attempts).all(|other| {
+        (test.attempts.iter())
+            .all(|own| own.cluster != other.cluster || precedes(own, other) || precedes(other, own))
+    })
 }
 
 fn outcomes(results: &Results) -> BTreeMap<String, Outcome> {

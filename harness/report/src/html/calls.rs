@@ -1,5 +1,6 @@
 //! Chooses the calls to ARM that go into the page.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -8,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::excerpts::cited_lines;
-use super::files::{File, Kind};
+use super::files::{File, Kind, is_of_failure};
 use super::spans::{self, Slices};
 use crate::Results;
 use crate::calls::{each_call, target};
@@ -50,21 +51,27 @@ enum Rank {
     OtherWrite,
 }
 
-/// Fills in the calls of each cluster's record. One that is damaged keeps those before the damage.
+/// Fills in the calls of each record. One that is damaged keeps those before the damage.
 pub(super) fn embed(dir: &Path, results: &Results, files: &mut [File]) {
     let (spans, cited) = (spans::of(results), cited_lines(results, 0));
     let mut records = Vec::from_iter(files.iter_mut().filter(|file| file.kind == Kind::Calls));
+    // A failure's record repeats part of its cluster's, which a killed run lacks.
+    let of_clusters = records.iter().filter(|file| !is_of_failure(&file.path));
+    let recorded = BTreeSet::from_iter(of_clusters.map(|file| file.cluster().map(str::to_owned)));
     // Small files go first, and leave the room that they do not need to the large ones.
     records.sort_by_key(|file| file.bytes);
     let mut budget = BUDGET;
     for (files_left, file) in (1..=records.len()).rev().zip(records) {
         let mut slices = Slices::new(&spans, file.cluster());
         let (cited, mut wanted) = (cited.get(file.path.as_str()), Vec::new());
+        let is_repeat =
+            is_of_failure(&file.path) && recorded.contains(&file.cluster().map(str::to_owned));
         let outcome = each_call(&dir.join(&file.path), |line, call| {
             file.read = line;
             let at_failure = slices.place(call.time.as_millisecond(), b"").is_some();
             let rank = match (call.is_read(), at_failure) {
                 _ if cited.is_some_and(|lines| lines.contains(&line)) => Rank::Cited,
+                _ if is_repeat => return,
                 (false, true) => Rank::WriteAtFailure,
                 (false, false) if call.test.is_some() => Rank::WriteOfTest,
                 (false, false) => Rank::OtherWrite,

@@ -40,7 +40,7 @@ pub(super) enum Kind {
     Events,
     /// An Azure activity log.
     Arm,
-    /// The record of the calls to ARM.
+    /// A cluster's or a failure's record of the calls to ARM.
     Calls,
     /// Any other log.
     Log,
@@ -107,12 +107,12 @@ pub(super) fn list(dir: &Path) -> (Vec<File>, usize) {
     (files, unlisted)
 }
 
-fn is_of_failure(path: &str) -> bool {
+pub(super) fn is_of_failure(path: &str) -> bool {
     path.split('/').nth(2) == Some("failures")
 }
 
 fn kind_of(path: &str) -> Kind {
-    if path.split('/').nth(2) == Some(CALLS_FILE) {
+    if path.rsplit('/').next() == Some(CALLS_FILE) {
         Kind::Calls
     } else if !path.ends_with(".log") || is_of_failure(path) {
         Kind::State

@@ -99,6 +99,27 @@ fn calls_differ_by_their_kind_or_by_far_in_their_number() {
 }
 
 #[test]
+fn a_call_that_only_moves_between_neighbours_is_no_difference() {
+    let temp = tempfile::tempdir().unwrap();
+    let of_test = |number: u32, test: &str, method: &str| {
+        let dir = run(
+            temp.path(),
+            number,
+            &[("f::a", "passed"), ("f::b", "passed")],
+        );
+        let mut call = call(method, "loadBalancers/lb", Value::Null);
+        call["test"] = test.into();
+        let file = format!("clusters/kt-{number}x/arm-calls.jsonl");
+        write(&dir.join(file), &call.to_string());
+        dir
+    };
+    let first = of_test(1, "f::a", "DELETE");
+    let text = |other: PathBuf| Comparison::of(&first, &other).unwrap().text();
+    assert!(text(of_test(2, "f::b", "DELETE")).contains("No difference"));
+    assert!(text(of_test(3, "f::b", "PUT")).contains("2 differences"));
+}
+
+#[test]
 fn a_run_on_azure_is_compared_by_what_the_activity_log_has() {
     let write = |changes| vec![call("PUT", "loadBalancers/lb", changes)];
     let text = of_calls(&[write(json!([])), reads(50)].concat(), &write(Value::Null)).text();

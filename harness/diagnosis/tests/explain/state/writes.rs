@@ -22,7 +22,13 @@ fn finding(pointer: &str, value: Value, calls: &[Value]) -> Finding {
     let packet = json!({"source": {"internet": "198.51.100.10"}, "destination": "203.0.113.7:80", "protocol": "TCP"});
     let lines: String = calls.iter().map(|call| format!("{call}\n")).collect();
     let run = Run::failed(json!({"check": "unreachable", "packet": packet}));
-    first(run.with("clusters/wren/arm-calls.jsonl", &lines), &state)
+    // A run on Azure has only the cluster's record, which has no changes.
+    let is_of_lab = calls.iter().all(|call| call["changes"].is_array());
+    let folder = if is_of_lab { FAILURE } else { "clusters/wren" };
+    first(
+        run.with(&format!("{folder}/arm-calls.jsonl"), &lines),
+        &state,
+    )
 }
 
 fn without_rules(calls: &[Value]) -> Finding {
