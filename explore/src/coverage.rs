@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use kubetrial_scenario::format::{Scaler, Step};
 
-const ACTIONS: [&str; 13] = [
+const ACTIONS: [&str; 18] = [
     "create-public",
     "create-internal",
     "change-service",
@@ -20,6 +20,11 @@ const ACTIONS: [&str; 13] = [
     "exclude-node",
     "include-node",
     "delete-node",
+    "configure-provider",
+    "restart-provider",
+    "inject-fault",
+    "create-refused",
+    "change-type",
 ];
 
 /// How often each was tried. It is the content of `coverage.json`.
@@ -37,11 +42,7 @@ impl Coverage {
     pub fn count(&mut self, steps: &[Step], replicas: u32) {
         self.sequences += 1;
         self.steps += steps.len() as u64;
-        let mut replicas = replicas;
-        let actions: Vec<&str> = steps
-            .iter()
-            .filter_map(|step| action(step, &mut replicas))
-            .collect();
+        let actions = actions(steps, replicas);
         actions
             .iter()
             .for_each(|action| *self.actions.entry(action).or_default() += 1);
@@ -77,8 +78,19 @@ impl Coverage {
     }
 }
 
+/// What `steps` do to a cluster whose first pool has `replicas`.
+pub(super) fn actions(steps: &[Step], mut replicas: u32) -> Vec<&'static str> {
+    let actions = steps.iter().filter_map(|step| action(step, &mut replicas));
+    actions.collect()
+}
+
 fn action(step: &Step, replicas: &mut u32) -> Option<&'static str> {
     Some(match step {
+        Step::ConfigureProvider(_) => "configure-provider",
+        Step::Provider(_) => "restart-provider",
+        Step::InjectFault(_) => "inject-fault",
+        Step::ChangeType(_) => "change-type",
+        Step::CreateService(service) if service.refused == Some(true) => "create-refused",
         Step::CreateService(service) if service.internal == Some(true) => "create-internal",
         Step::CreateService(_) => "create-public",
         Step::ChangeService(_) => "change-service",

@@ -4,14 +4,17 @@ use kubetrial_model::{Family, Os};
 use serde_json::{Value, json};
 
 use super::dice::Dice;
+use super::mischief::{self, FAULT, REFUSED};
 use super::world::{
-    DNS_LABEL, HA_PORTS, NO_FLOATING_IP, Node, PIP_NAME, PROBE_PATH, PROBE_PROTOCOL, Shape, World,
+    ALLOWED_RANGES, DENY_ALL, DNS_LABEL, HA_PORTS, NO_FLOATING_IP, NO_TCP_RESET, Node, PIP_NAME,
+    PIP_TAGS, PRIVATE_LINK, PROBE_PATH, PROBE_PROTOCOL, Shape, World,
 };
 use kubetrial_harness::Port::{Tcp, Udp};
 use kubetrial_scenario::format::{
     NewResource, NodeChange, OnOs, Scale, Scaler, ServiceOptions, Step,
 };
 use kubetrial_scenario::play::EXCLUDE_LABEL;
+use kubetrial_scenario::provider::ProviderAction;
 use kubetrial_scenario::scalars::PortNumber;
 
 const SERVICES: [&str; 3] = ["svc1", "svc2", "svc3"];
@@ -21,7 +24,15 @@ const NODE: &str = "node1";
 const WINDOWS_BACKEND: &str = "windows1";
 
 /// Each with the values that it may take. `{}` is the Service's name.
-const ANNOTATIONS: [(&str, &[&str]); 8] = [
+const ANNOTATIONS: [(&str, &[&str]); 13] = [
+    (
+        ALLOWED_RANGES,
+        &["203.0.113.0/24, 192.0.2.0/28", "0.0.0.0/0"],
+    ),
+    (DENY_ALL, &["true"]),
+    (PIP_TAGS, &["stage=a", "stage=b,owner=c"]),
+    (PRIVATE_LINK, &["true"]),
+    (NO_TCP_RESET, &["true"]),
     (PROBE_PROTOCOL, &["Tcp", "Http"]),
     (PROBE_PATH, &["/healthz", "/hostname"]),
     ("azure-load-balancer-health-probe-interval", &["7", "10"]),
@@ -59,6 +70,9 @@ pub(super) fn sequence(shape: &Shape, seed: u64, index: u64) -> Vec<Step> {
         steps: Vec::new(),
     };
     let length = 4 + generator.dice.below(5);
+    if generator.dice.one_in(3) {
+        mischief::settings(&mut generator.dice).map(|step| generator.offer(step));
+    }
     generator.create_service();
     for _ in 0..200 {
         if generator.steps.len() < length {
@@ -80,7 +94,18 @@ impl Generator<'_> {
     /// Steps with machines take many times as long as the others, so they come less often.
     fn propose(&mut self) {
         let service = self.dice.pick(self.world.services.keys().cloned());
-        match (self.dice.below(32), service) {
+        match (self.dice.below(37), service) {
+            (32, _) => drop(self.offer(Step::Provider(ProviderAction::Restart))),
+            (33..35, _) => {
+                let fault = mischief::fault(&mut self.dice);
+                self.offer(fault);
+            }
+            (35, Some(name)) => {
+                drop(mischief::type_change(&mut self.dice, name).map(|step| self.offer(step)))
+            }
+            (35.., _) => {
+                drop(mischief::refused_service(&mut self.dice).map(|step| self.offer(step)))
+            }
             (0..8, _) | (8..24, None) => self.create_service(),
             (8..18, Some(name)) => self.change_service(name),
             (18..22, Some(name)) => drop(self.offer(Step::DeleteService(name))),
@@ -249,9 +274,11 @@ impl Generator<'_> {
     }
 
     fn wind_up(&mut self) {
+        self.offer(Step::DeleteService(REFUSED.into()));
         while let Some(name) = self.dice.pick(self.world.services.keys().cloned()) {
             self.offer(Step::DeleteService(name));
         }
+        self.offer(Step::LiftFault(FAULT.into()));
         for name in self.world.resources.clone().keys() {
             self.offer(delete_resource(name));
         }

@@ -4,9 +4,11 @@ mod clusters;
 mod coverage;
 mod dice;
 mod generate;
+mod mischief;
 mod search;
 mod shrink;
 mod signature;
+mod steer;
 #[cfg(test)]
 mod tests;
 mod world;
@@ -24,6 +26,7 @@ use kubetrial_harness::run::Plan;
 use kubetrial_harness::settings::parse_duration;
 use kubetrial_scenario::format::Step;
 use search::Search;
+use steer::Sequences;
 use world::Shape;
 
 /// For provisioning and shrinking.
@@ -76,14 +79,14 @@ impl Exploration {
             let shape = Shape {
                 topology,
                 provider: Provider::Hidden,
+                can_be_steered: true,
             };
-            (0..self.sequences.unwrap_or(u64::MAX)).map(move |index| {
+            let numbered =
+                (0..self.sequences.unwrap_or(u64::MAX)).zip(Sequences::new(shape, self.seed));
+            numbered.map(|(index, steps)| {
                 format!(
                     "---\n{}",
-                    spec_text(
-                        &format!("explore::sequence_{index}"),
-                        &generate::sequence(&shape, self.seed, index)
-                    )
+                    spec_text(&format!("explore::sequence_{index}"), &steps)
                 )
             })
         })

@@ -91,6 +91,7 @@ fn service_in(step: &Step) -> Option<&str> {
     match step {
         Step::CreateService(options) | Step::ChangeService(options) => Some(&options.name),
         Step::Resync(name) | Step::DeleteService(name) => Some(name),
+        Step::ChangeType(change) => Some(&change.name),
         _ => None,
     }
 }
@@ -133,10 +134,12 @@ fn merged(steps: &[Step]) -> Vec<Step> {
 
 fn plain(step: &Step) -> Step {
     match step {
-        Step::CreateService(options) => Step::CreateService(ServiceOptions {
-            name: options.name.clone(),
-            ..ServiceOptions::default()
-        }),
+        Step::CreateService(options) if options.refused.is_none() => {
+            Step::CreateService(ServiceOptions {
+                name: options.name.clone(),
+                ..ServiceOptions::default()
+            })
+        }
         other => other.clone(),
     }
 }

@@ -40,7 +40,7 @@ impl Repeats {
 }
 
 /// What the steps hold besides plain Services.
-fn ingredients(steps: &[Step]) -> BTreeSet<String> {
+pub(super) fn ingredients(steps: &[Step]) -> BTreeSet<String> {
     let mut all = BTreeSet::new();
     for step in steps {
         let present = match step {
@@ -53,6 +53,7 @@ fn ingredients(steps: &[Step]) -> BTreeSet<String> {
                         .map(|families| format!("{families:?}")),
                 );
                 vec![
+                    service.refused.map(|_| "refused"),
                     service.internal.map(|_| "internal"),
                     service.local.map(|_| "local"),
                     service.ports.as_ref().map(|_| "ports"),
@@ -60,6 +61,13 @@ fn ingredients(steps: &[Step]) -> BTreeSet<String> {
                     service.source_ranges.as_ref().map(|_| "source ranges"),
                 ]
             }
+            Step::ConfigureProvider(settings) => {
+                all.extend(settings.keys().cloned());
+                Vec::new()
+            }
+            Step::ChangeType(_) => vec![Some("change-type")],
+            Step::Provider(_) => vec![Some("restart")],
+            Step::InjectFault(_) => vec![Some("fault")],
             Step::Scale(_) => vec![Some("scale")],
             Step::PickNode(_) => vec![Some("node")],
             _ => Vec::new(),
@@ -75,11 +83,16 @@ fn first_error(failure: &Failure) -> &str {
     first.map_or(&failure.message, |cause| &cause.message)
 }
 
-/// The provider's lasting error if there is one, else what the check saw; without names, ids and numbers.
+/// The provider's lasting error if there is one, else the check, Azure's code and what was seen; without names, ids and numbers.
 pub(super) fn of(failure: &Failure) -> String {
     let first = first_error(failure);
     let Some((_, error)) = first.split_once(LASTING_ERROR) else {
-        return words(failure.last_seen.as_deref().unwrap_or(first));
+        let Some(cause) = failure.causes.first() else {
+            return words(failure.last_seen.as_deref().unwrap_or(first));
+        };
+        let kind = cause.check.iter().chain(cause.codes.first());
+        let kind = kind.map(|word| format!("{word}: "));
+        return kind.chain([words(cause.observation())]).collect();
     };
     let error = error.split("\nlast seen: ").next().unwrap_or_default();
     match classify(error) {

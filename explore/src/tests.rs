@@ -12,7 +12,11 @@ fn shape(provider: Provider) -> Shape {
     let mut topology = Topology::default();
     topology.families = vec![Family::V4, Family::V6];
     topology.pools = vec![pool(Os::Linux), pool(Os::Windows)];
-    Shape { topology, provider }
+    Shape {
+        topology,
+        provider,
+        can_be_steered: true,
+    }
 }
 
 #[test]
@@ -39,7 +43,7 @@ fn every_sequence_is_a_valid_spec_that_takes_back_what_it_did() {
         coverage.count(&steps, 2);
     }
     assert!(
-        coverage.line(1.0).contains("13 of 13 actions"),
+        coverage.line(1.0).contains("18 of 18 actions"),
         "{}",
         coverage.line(1.0)
     );
@@ -95,4 +99,18 @@ fn joined_sequences_shrink_to_what_a_failure_needs() {
             json!([{"create-service": {"name": name, "internal": true, "local": true}}, {"delete-service": name}])
         );
     }
+}
+
+#[test]
+fn steering_covers_more_pairs_than_chance_and_repeats_with_its_seed() {
+    let shape = shape(Provider::Hidden);
+    let pairs = |sequences: Vec<Vec<Step>>| {
+        let actions = sequences.iter().map(|steps| coverage::actions(steps, 2));
+        let pairs = actions.flat_map(|all| Vec::from_iter(all.windows(2).map(<[_]>::to_vec)));
+        std::collections::BTreeSet::from_iter(pairs).len()
+    };
+    let steered = || Vec::from_iter(Sequences::new(shape.clone(), 3).take(40));
+    let by_chance = (0..40).map(|index| generate::sequence(&shape, 3, index));
+    assert!(pairs(steered()) > pairs(by_chance.collect()));
+    assert_eq!(steered(), steered());
 }

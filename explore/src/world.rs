@@ -7,6 +7,7 @@ use kubetrial_model::topology::{PoolKind, Topology};
 use kubetrial_model::{Family, Os};
 use serde_json::Value;
 
+use super::mischief::REFUSED;
 use kubetrial_harness::Need;
 use kubetrial_harness::cluster::Provider;
 use kubetrial_scenario::format::{Scale, Scaler, ServiceOptions, Step};
@@ -20,6 +21,20 @@ pub(super) const PIP_NAME: &str = "azure-pip-name";
 pub(super) const PROBE_PATH: &str = "azure-load-balancer-health-probe-request-path";
 pub(super) const PROBE_PROTOCOL: &str = "azure-load-balancer-health-probe-protocol";
 
+pub(super) const ALLOWED_RANGES: &str = "azure-allowed-ip-ranges";
+pub(super) const DENY_ALL: &str = "azure-deny-all-except-load-balancer-source-ranges";
+pub(super) const PIP_TAGS: &str = "azure-pip-tags";
+pub(super) const PRIVATE_LINK: &str = "azure-pls-create";
+pub(super) const NO_TCP_RESET: &str = "azure-load-balancer-disable-tcp-reset";
+/// Only a recent provider is given these.
+const RECENT: [&str; 5] = [
+    ALLOWED_RANGES,
+    DENY_ALL,
+    PIP_TAGS,
+    PRIVATE_LINK,
+    NO_TCP_RESET,
+];
+
 /// Azure's default quotas are small, and more machines show nothing new.
 const MOST_ADDED_MACHINES: u32 = 2;
 
@@ -28,6 +43,8 @@ const MOST_ADDED_MACHINES: u32 = 2;
 pub(super) struct Shape {
     pub topology: Topology,
     pub provider: Provider,
+    /// Whether its provider can be restarted, and given settings and faults.
+    pub can_be_steered: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,6 +68,11 @@ pub(super) struct World<'a> {
     /// Of the first pool, which is the one that gets scaled.
     pub replicas: u32,
     pub node: Node,
+    pub has_fault: bool,
+    /// Whether a Service stands that the provider has refused.
+    pub has_refused: bool,
+    /// Under some of them, pools list addresses, which a private link service cannot use.
+    has_settings: bool,
 }
 
 impl Shape {
@@ -74,6 +96,11 @@ impl Shape {
         self.meets(Need::Os(os))
     }
 
+    /// Whether the provider is one whose newer options and refusals are known.
+    pub fn is_recent(&self) -> bool {
+        self.meets(Need::ProviderSince(34))
+    }
+
     fn meets(&self, need: Need) -> bool {
         kubetrial_harness::need::is_met(need, &self.topology, &self.provider)
     }
@@ -88,6 +115,9 @@ impl<'a> World<'a> {
             resources: BTreeMap::new(),
             replicas: shape.replicas(),
             node: Node::Unpicked,
+            has_fault: false,
+            has_refused: false,
+            has_settings: false,
         }
     }
 
@@ -104,12 +134,35 @@ impl<'a> World<'a> {
         if self.replicas == 0
             && !matches!(
                 step,
-                Step::DeleteService(_) | Step::DeleteResource(_) | Step::Scale(_)
+                Step::DeleteService(_)
+                    | Step::DeleteResource(_)
+                    | Step::Scale(_)
+                    | Step::LiftFault(_)
             )
         {
             return false;
         }
+        let is_steered = self.shape.can_be_steered && self.shape.is_recent();
         match step {
+            Step::ConfigureProvider(_) => {
+                let is_possible = is_steered && self.services.is_empty();
+                self.has_settings |= is_possible;
+                is_possible
+            }
+            Step::Provider(_) => is_steered && !self.services.is_empty(),
+            Step::InjectFault(_) => is_steered && !std::mem::replace(&mut self.has_fault, true),
+            Step::LiftFault(_) => std::mem::take(&mut self.has_fault),
+            Step::ChangeType(change) => {
+                self.shape.is_recent() && self.services.remove(&change.name).is_some()
+            }
+            Step::CreateService(options) if options.refused == Some(true) => {
+                // Without its annotation it would be accepted.
+                self.shape.is_recent()
+                    && self.shape.plain_family() == Family::V4
+                    && !options.annotations.is_empty()
+                    && !std::mem::replace(&mut self.has_refused, true)
+            }
+            Step::DeleteService(name) if name == REFUSED => std::mem::take(&mut self.has_refused),
             Step::CreateBackend(backend) => {
                 self.node != Node::Deleted && self.backends.insert(backend.name.clone())
             }
@@ -177,7 +230,14 @@ impl<'a> World<'a> {
                     .users_of(address)
                     .all(|other| other.name == service.name || can_share(service, other))
         });
+        let is_v4 = families == [Family::V4];
+        let recent_ones_suit = (self.shape.is_recent() || !RECENT.into_iter().any(has))
+            && (!has(ALLOWED_RANGES) || is_v4 && service.source_ranges.is_none())
+            && (!has(DENY_ALL) || is_internal && service.source_ranges.is_some())
+            && (!has(PRIVATE_LINK) || is_v4 && is_internal && !has(HA_PORTS) && !self.has_settings)
+            && (!has(PIP_TAGS) || !is_internal);
         address_suits
+            && recent_ones_suit
             && needs::of_service(service)
                 .into_iter()
                 .all(|need| self.shape.meets(need))
@@ -271,7 +331,8 @@ fn can_share(one: &ServiceOptions, other: &ServiceOptions) -> bool {
             )]
         })
     };
-    one.source_ranges.is_none()
-        && other.source_ranges.is_none()
-        && !ports(one).iter().any(|port| ports(other).contains(port))
+    let is_open = |service: &ServiceOptions| {
+        service.source_ranges.is_none() && !service.annotations.contains_key(ALLOWED_RANGES)
+    };
+    is_open(one) && is_open(other) && !ports(one).iter().any(|port| ports(other).contains(port))
 }

@@ -2,6 +2,7 @@
 #
 #   in-tree, out-of-tree   the affected releases, as a Cargo version range; absent means none.
 #                          A build without a release number counts as the newest, and is allowed to pass.
+#   fixed-in               releases that have the fix, one for each line, such as [1.34.9, 1.35.4]. Later lines have it too.
 #   with, without          what the cluster has or lacks, named as a YAML spec's needs: ipv4, scale-set and so on
 #   specs                  the specs that fail; * matches any text. A pattern that names no spec is refused.
 #   check, code, error     how they fail: the check's name, Azure's error code, text that the message holds.
@@ -9,6 +10,10 @@
 #                          The first entry that names a spec must happen. Each further cause of the failure, such
 #                          as a leak in its cleanup, needs an entry too. No entry accounts for a crash.
 #   spoiled-by             the specs that leave the cluster unfit for others. Each runs alone and last.
+#   anywhere               true if it may also happen in other specs. There it is only noted. This holds for the
+#                          checks own-failure, reads, rest and history.
+#   only-after             what a sequence of `explore` must hold for a failure to count as this one: an annotation,
+#                          a setting, or internal, local, address, change-type, restart, fault, scale, node.
 version: 1
 failures:
   - id: standalone-nic-in-pool
@@ -169,3 +174,171 @@ failures:
     without: [scale-set]
     specs: ["nodes::without_machine"]
     check: node-deletion
+
+  # Those up to the next line of dashes are fixed in later releases. The numbers are the provider's pull requests.
+
+  # 9876
+  - id: stale-scale-set-etag
+    summary: after writing a scale set's instances, the provider writes the scale set with its old etag, and the sync fails once
+    out-of-tree: ">=1.34"
+    fixed-in: [1.34.4]
+    specs: ["pools::both_balancers"]
+    anywhere: true
+    error: etag stale for PUT virtualMachineScaleSets/
+
+  # 9859
+  - id: stale-public-ip-etag
+    summary: after a frontend has taken a public IP, the provider writes that with its old etag, and the sync fails once
+    out-of-tree: ">=1.34"
+    fixed-in: [1.34.4]
+    specs: ["ip::labelled_later"]
+    anywhere: true
+    error: etag stale for PUT publicIPAddresses/
+
+  # 10507
+  - id: public-ips-listed-in-vain
+    summary: the sync of an internal Service lists all public IPs twice for each public frontend
+    out-of-tree: ">=1.34"
+    fixed-in: [1.34.11, 1.35.6, 1.36.2]
+    specs: ["lb::internal_beside_public"]
+    anywhere: true
+    check: reads
+    error: read publicIPAddresses
+
+  # 10515
+  - id: zones-of-wrong-subscription
+    summary: with the network in another subscription, zones are still looked up in that of the machines
+    out-of-tree: ">=1.34"
+    fixed-in: [1.34.11, 1.35.6, 1.36.2]
+    specs: ["settings::network_subscription"]
+    error: the zones of the machines' subscription
+
+  # 10605
+  - id: new-node-deleted
+    summary: a Node whose machine ARM does not show yet is deleted, and no setting makes the provider wait
+    out-of-tree: ">=1.34"
+    fixed-in: [1.34.12, 1.35.7, 1.36.3]
+    specs: ["nodes::before_its_machine"]
+    check: node-deletion
+    error: the provider deleted Node
+
+  # 10194
+  - id: vm-taken-for-instance
+    summary: with disableAvailabilitySetNodes, a standalone VM is taken for an instance, so its Node is never deleted
+    out-of-tree: ">=1.34"
+    fixed-in: [1.34.9, 1.35.4, 1.36.0]
+    specs: ["nodes::vm_among_scale_sets"]
+    check: node-deletion
+    error: is still there
+
+  # 10514
+  - id: empty-balancer-passed-over
+    summary: the provider makes another load balancer though an eligible one exists without rules
+    out-of-tree: ">=1.34"
+    fixed-in: [1.34.12, 1.35.7, 1.36.3]
+    specs: ["several::empty_balancer"]
+    error: which exists and has no rule
+
+  # 9937
+  - id: shared-address-taken-away
+    summary: a second Service on an address goes to another load balancer, and takes the first one's frontend with it
+    out-of-tree: ">=1.34"
+    fixed-in: [1.34.9, 1.35.4, 1.36.0]
+    specs: ["several::shared_address"]
+    only-after: [multipleStandardLoadBalancerConfigurations, address]
+    error: has no rule for TCP port 80
+
+  # 10211
+  - id: rule-stays-on-other-balancer
+    summary: a Service that leaves a shared address for another load balancer leaves its rules and probes behind
+    out-of-tree: ">=1.34"
+    fixed-in: [1.34.9, 1.35.4, 1.36.0]
+    specs: ["several::sharer_turns_internal"]
+    check: leak
+    error: ": loadBalancers/second/"
+
+  # 10445
+  - id: node-listed-twice
+    summary: two new endpoints on one Node put it in a Local Service's pool twice, which ARM refuses
+    out-of-tree: ">=1.34"
+    fixed-in: [1.34.11, 1.35.6, 1.36.2]
+    specs: ["several::local_two_pods_on_a_node"]
+    only-after: [multipleStandardLoadBalancerConfigurations, local]
+    check: pool-membership
+    error: lacks the IPv4 address
+
+  # 10328
+  - id: pool-update-races-sync
+    summary: a Local Service's pool is written during another Service's sync, which then fails once
+    out-of-tree: ">=1.34"
+    fixed-in: [1.34.10, 1.35.5, 1.36.1]
+    specs: ["several::local_update_during_sync"]
+    only-after: [multipleStandardLoadBalancerConfigurations, local]
+    error: etag stale for PUT loadBalancers/
+
+  # ----- Found by these specs. Each was seen in the lab alone, and is unconfirmed on Azure.
+
+  # EnsureLoadBalancerDeleted cleans up the families in spec.ipFamilies, and falls back to IPv4 where that is empty.
+  - id: external-name-leaks-ipv6
+    summary: an IPv6 Service that becomes an ExternalName leaves its public IP behind
+    out-of-tree: ">=1.34"
+    specs: ["type::to_external_name_ipv6"]
+    only-after: [change-type]
+    check: leak
+    error: "left in ARM: publicIPAddresses/"
+
+  # keepSharedProbe takes a probe with more than one rule for one that other Services use.
+  - id: shared-probe-outlives-rules
+    summary: the shared probe stays when the last Service that uses it, with two ports, becomes Local
+    out-of-tree: ">=1.34"
+    specs: ["settings::shared_probe_two_ports"]
+    only-after: [local]
+    error: /probes/cluster-service-shared-health-probe
+
+  # GetLoadBalancer, which precedes each deletion, parses the annotation too.
+  - id: bad-annotation-blocks-delete
+    summary: a Service whose azure-additional-public-ips is no address cannot be deleted
+    out-of-tree: ">=1.34"
+    specs: &bad-additional ["input::bad_additional_address"]
+    error: "failed to check if load balancer exists before cleanup: invalid service annotation"
+    spoiled-by: *bad-additional
+
+  # GetLoadBalancer chooses a load balancer for it too.
+  - id: unknown-balancer-blocks-delete
+    summary: a Service that names a load balancer which the settings lack cannot be deleted
+    out-of-tree: ">=1.34"
+    specs: &unknown-balancer ["several::unknown_balancer"]
+    error: "failed to check if load balancer exists before cleanup: service"
+    spoiled-by: *unknown-balancer
+
+  # reconcilePublicIP compares the name as it is written. ARM and the rest of the provider ignore its case.
+  - id: address-name-needs-exact-case
+    summary: a Service that names a public IP in another letter case gets a frontend, but never an address
+    out-of-tree: ">=1.34"
+    specs: ["input::address_in_other_case"]
+    error: -NAMED) not found
+
+  # reconcileLoadBalancer calls cleanupLocalServiceBackendPool before it changes the rules.
+  - id: local-pool-deleted-under-rule
+    summary: when a Local Service becomes Cluster, its pool is deleted while its rule still uses it, which ARM refuses
+    out-of-tree: ">=1.34"
+    specs: ["several::local_and_back"]
+    only-after: [multipleStandardLoadBalancerConfigurations, local]
+    code: InvalidResourceReference
+
+  # cleanupLocalServiceBackendPool is called when a Service moves or becomes Cluster, and not when it is deleted.
+  - id: local-pool-outlives-service
+    summary: a deleted Local Service's pool stays on a load balancer that other Services use
+    out-of-tree: ">=1.34"
+    specs: ["several::local_similar_names"]
+    only-after: [multipleStandardLoadBalancerConfigurations, local]
+    check: leak
+    error: /backendAddressPools/kubetrial-
+
+  # IsManagedSecurityRule knows only the names that begin with k8s-azure-lb.
+  - id: old-security-rule-stays
+    summary: the security rule that an older provider wrote for a Service outlives it
+    out-of-tree: ">=1.34"
+    specs: ["before::old_security_rule"]
+    check: leak
+    error: -TCP-80-Internet

@@ -36,6 +36,9 @@ pub struct KnownFailure<Need> {
     /// Whether it may also happen in any other spec, which it then does not fail.
     #[serde(default)]
     pub anywhere: bool,
+    /// What a sequence of `explore` must hold, for a failure there to count as this one.
+    #[serde(default)]
+    pub only_after: Vec<String>,
 }
 
 /// Where the provider's code is.

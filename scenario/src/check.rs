@@ -55,6 +55,7 @@ pub(super) struct Checker {
     backends: BTreeSet<String>,
     services: BTreeMap<String, ServiceOptions>,
     nodes: BTreeSet<String>,
+    faults: BTreeSet<String>,
     /// By kind and name.
     objects: BTreeSet<(String, String)>,
     /// Each way in which a step may spell the id of a resource that the spec created.
@@ -88,6 +89,39 @@ impl Checker {
             Step::DeleteService(name) => {
                 self.has_service(name)?;
                 self.services.remove(name);
+            }
+            Step::ChangeType(change) => {
+                self.has_service(&change.name)?;
+                let kind = change.spec.get("type").and_then(Value::as_str);
+                require(
+                    kind.is_some_and(|kind| {
+                        ["ClusterIP", "NodePort", "ExternalName"].contains(&kind)
+                    }),
+                    "spec",
+                    "give the `type` ClusterIP, NodePort or ExternalName",
+                )?;
+                self.services.remove(&change.name);
+            }
+            Step::ConfigureProvider(settings) => {
+                require(!settings.is_empty(), "", "give at least one setting")?;
+                self.need([Need::ProviderControl]);
+            }
+            Step::Provider(_) => self.need([Need::ProviderControl]),
+            Step::InjectFault(fault) => {
+                new_name(
+                    "fault",
+                    &fault.name,
+                    !self.faults.insert(fault.name.clone()),
+                )?;
+                fault
+                    .mistake()
+                    .map_or(Ok(()), |(key, why)| require(false, key, why))?;
+                self.need([Need::ProviderControl]);
+            }
+            Step::AwaitFault(name) => known("fault", name, &self.faults, "inject-fault")?,
+            Step::LiftFault(name) => {
+                known("fault", name, &self.faults, "inject-fault")?;
+                self.faults.remove(name);
             }
             Step::ExpectWired(name) => {
                 self.has_service(name)?;
@@ -156,7 +190,7 @@ impl Checker {
                 self.resources.remove(id);
             }
             Step::ExpectResource(state) => resource_id(&state.id, true)?,
-            Step::ExpectObject(_) => {}
+            Step::ExpectObject(_) | Step::Pause(_) => {}
         }
         Ok(())
     }
@@ -223,7 +257,13 @@ impl Checker {
         service.update(change);
         let implied = needs::of_service(service);
         self.need(implied);
-        if change.wait != Some(false) {
+        let is_refused = change.refused == Some(true);
+        require(
+            !is_refused || change.wait.is_none(),
+            "wait",
+            "a Service that must be refused takes no `wait`",
+        )?;
+        if change.wait != Some(false) && !is_refused {
             self.wired(&change.name);
         }
         Ok(())

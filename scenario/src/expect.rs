@@ -15,6 +15,18 @@ pub(super) async fn reach(
     options: &ReachOptions,
     reachable: bool,
 ) -> Result {
+    if let Some(origin) = options.from {
+        let not = if reachable { "" } else { "not " };
+        let what = format!(
+            "Service {} {not}to be reachable from {origin}",
+            options.name
+        );
+        let look = || t.reach_from(service, origin, reachable);
+        return match options.throughout {
+            Some(period) => t.throughout(&what, Some(period.0), look).await,
+            None => t.eventually(&what, look).await,
+        };
+    }
     match options.throughout {
         None if reachable => t.expect_reachable(service).await,
         None => t.expect_unreachable(service).await,

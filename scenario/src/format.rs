@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use serde_saphyr::Spanned;
 
+use super::provider::{Fault, ProviderAction, ProviderNeeds};
 use super::scalars::{self, Period, PortNumber, Reach, SpecName};
 use kubetrial_harness::need::NeedName;
 use kubetrial_harness::settings::config_file::FormatVersion;
@@ -26,6 +27,9 @@ pub(super) struct File {
     /// What it needs of a cluster, beyond what its steps imply.
     #[serde(default)]
     pub needs: Vec<NeedName>,
+    /// Which release and settings of the provider it needs.
+    #[schemars(with = "Option<ProviderNeeds>")]
+    pub provider: Option<Spanned<ProviderNeeds>>,
     /// After each step, expect every Service to be wired and reachable, and ARM to be in order.
     #[serde(default, deserialize_with = "scalars::switch")]
     pub check_each_step: bool,
@@ -48,6 +52,8 @@ pub enum Step {
     Resync(String),
     /// Delete a Service, and expect ARM to hold nothing of it.
     DeleteService(String),
+    /// Make a Service no LoadBalancer, expect ARM to hold nothing of it, and delete it.
+    ChangeType(TypeChange),
     /// Create a Kubernetes object from its manifest, in the spec's namespace.
     CreateObject(Map<String, Value>),
     /// Patch a Kubernetes object.
@@ -68,6 +74,18 @@ pub enum Step {
     ChangeResource(ResourceChange),
     /// Delete the resource with this id.
     DeleteResource(String),
+    /// Restart the provider with these settings laid over its `azure.json`. `null` removes one.
+    ConfigureProvider(Map<String, Value>),
+    /// Do something to the provider.
+    Provider(ProviderAction),
+    /// Make a call of the provider's to ARM go wrong.
+    InjectFault(Fault),
+    /// Wait until a call has met the fault of this name.
+    AwaitFault(String),
+    /// End the fault of this name. A call that hangs goes on.
+    LiftFault(String),
+    /// Let time pass.
+    Pause(Period),
     /// Expect a Service to have its addresses, and ARM to match it.
     ExpectWired(String),
     /// Expect a Service's backend pools to hold exactly the Nodes that belong there.
@@ -126,6 +144,10 @@ pub struct ServiceOptions {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "scalars::texts")]
     pub annotations: BTreeMap<String, Option<String>>,
+    /// Its labels. `null` removes one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "scalars::texts")]
+    pub labels: BTreeMap<String, Option<String>>,
     /// Any other fields of its `spec`, as a JSON merge patch.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub spec: Map<String, Value>,
@@ -133,6 +155,19 @@ pub struct ServiceOptions {
     #[serde(default, deserialize_with = "scalars::switch")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<bool>,
+    /// With `true` the step expects the provider to refuse the Service with a Warning event.
+    #[serde(default, deserialize_with = "scalars::switch")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TypeChange {
+    /// The Service's name.
+    pub name: String,
+    /// A JSON merge patch of its `spec`, with the new `type`.
+    pub spec: Map<String, Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -302,6 +337,9 @@ impl ServiceOptions {
             (short.unwrap_or(&name).to_owned(), value)
         }));
         annotations.retain(|_, value| value.is_some());
+        let mut labels = old.labels;
+        labels.extend(new.labels);
+        labels.retain(|_, value| value.is_some());
         *self = Self {
             name: new.name,
             backend: new.backend.or(old.backend),
@@ -316,7 +354,9 @@ impl ServiceOptions {
                 .filter(|ranges| !ranges.is_empty()),
             annotations,
             spec: spec.as_object().cloned().unwrap_or_default(),
+            labels,
             wait: new.wait,
+            refused: new.refused,
         };
     }
 }

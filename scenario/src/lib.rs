@@ -11,6 +11,8 @@ mod placeholders;
 #[doc(hidden)]
 pub mod play;
 #[doc(hidden)]
+pub mod provider;
+#[doc(hidden)]
 pub mod scalars;
 #[cfg(test)]
 mod tests;
@@ -90,7 +92,7 @@ pub fn read(file: &Path) -> Result<Spec, InputError> {
 /// The spec in `text`, whose errors name the file `name`.
 pub fn parse(name: &str, text: &str) -> Result<Spec, InputError> {
     let file: File = yaml::parse(name, text)?;
-    let lines: Vec<usize> = file
+    let mut lines: Vec<usize> = file
         .steps
         .iter()
         .map(|step| step.referenced.line() as usize)
@@ -106,18 +108,27 @@ pub fn parse(name: &str, text: &str) -> Result<Spec, InputError> {
             "a spec needs at least one step",
         ));
     }
+    let mut steps = Vec::from_iter(file.steps.into_iter().map(|step| step.value));
+    let line = (file.provider.as_ref()).map_or(0, |it| it.referenced.line() as usize);
+    let provider = file.provider.map(|it| it.value).unwrap_or_default();
+    // The settings are a step of their own, which has the number 0.
+    let first = usize::from(provider.settings.is_empty());
+    if first == 0 {
+        steps.insert(0, Step::ConfigureProvider(provider.settings));
+        lines.insert(0, line);
+    }
     let located = |(index, mistake): (usize, Mistake)| {
         let next = lines.get(index + 1).copied().unwrap_or(usize::MAX);
         let line = mistake.line_in(text, lines[index]..next);
         InputError::new(name, Some(line), mistake.message)
     };
-    let steps = file.steps.into_iter().map(|step| step.value).collect();
     let scenario = Scenario::new(steps, file.check_each_step).map_err(located)?;
-    let places = (scenario.steps.iter().zip(&lines).zip(1..))
+    let places = (scenario.steps.iter().zip(&lines).zip(first..))
         .map(|((step, line), number)| format!("{name}:{line}: step {number}, {}", verb(step)))
         .collect();
     Ok(scenario
         .into_spec(file.name.0, places)
+        .needs(provider.since.map(|minor| Need::ProviderSince(minor.0)))
         .needs(file.needs.into_iter().map(Need::from)))
 }
 

@@ -12,11 +12,12 @@ use serde_json::{Value, json};
 use super::format::{
     Machines, NewResource, OnOs, ResourceChange, Scale, Scaler, ServiceOptions, Step,
 };
+use super::provider::ProviderAction;
 use super::{Scenario, expect, matching, placeholders};
 use json_patch::merge;
 use kubetrial_harness::cluster::workload::is_control_plane;
 use kubetrial_harness::trial::internals::TrialInternals;
-use kubetrial_harness::{Backend, Error, Exposure, Result, Service, Trial, ensure};
+use kubetrial_harness::{Backend, Error, Exposure, InjectedFault, Result, Service, Trial, ensure};
 
 /// The backend of the Services that name none.
 const DEFAULT_BACKEND: &str = "default-backend";
@@ -33,6 +34,7 @@ pub struct Player {
     pools: Vec<Pool>,
     backends: BTreeMap<String, Backend>,
     services: BTreeMap<String, (ServiceOptions, Service)>,
+    faults: BTreeMap<String, InjectedFault>,
 }
 
 impl Player {
@@ -55,6 +57,7 @@ impl Player {
             used: scenario.placeholders.clone(),
             backends: BTreeMap::new(),
             services: BTreeMap::new(),
+            faults: BTreeMap::new(),
             trial,
         }
     }
@@ -90,6 +93,27 @@ impl Player {
             Step::DeleteService(name) => {
                 t.delete_service(self.service(name)?).await?;
                 self.services.remove(name);
+                Ok(())
+            }
+            Step::ChangeType(change) => {
+                let spec = change.spec.clone().into();
+                t.change_type(self.service(&change.name)?, &spec).await?;
+                self.services.remove(&change.name);
+                Ok(())
+            }
+            Step::ConfigureProvider(settings) => {
+                t.set_provider_settings(&settings.clone().into()).await
+            }
+            Step::Provider(action) => action.befall(&t).await,
+            Step::InjectFault(fault) => {
+                let injected = t.inject(&fault.to_arm_fault()).await?;
+                self.faults.insert(fault.name.clone(), injected);
+                Ok(())
+            }
+            Step::AwaitFault(name) => t.await_hit(self.fault(name)?).await.map(drop),
+            Step::LiftFault(name) => t.lift(self.fault(name)?).await,
+            Step::Pause(period) => {
+                t.pause(period.0).await;
                 Ok(())
             }
             Step::CreateObject(manifest) => t.apply(&manifest.clone().into()).await.map(drop),
@@ -141,22 +165,30 @@ impl Player {
         let t = &self.trial;
         let only = match step {
             Step::CreateService(options) | Step::ChangeService(options)
-                if options.wait != Some(false) =>
+                if options.wait != Some(false) && options.refused != Some(true) =>
             {
                 Some(&options.name)
             }
             Step::CreateService(_)
             | Step::ChangeService(_)
             | Step::CreateBackend(_)
+            | Step::InjectFault(_)
+            | Step::AwaitFault(_)
+            | Step::Provider(ProviderAction::CutOff)
             | Step::PickNode(_) => return Ok(()),
             Step::Resync(name) | Step::ExpectWired(name) => Some(name),
             _ => None,
         };
-        for (name, (options, service)) in &self.services {
+        let services = self.services.iter();
+        for (name, (options, service)) in services.filter(|(_, (it, _))| it.refused != Some(true)) {
             t.expect_wired(service).await?;
             t.expect_pools_match(service).await?;
             if only.is_none_or(|only| only == name)
                 && options.source_ranges.is_none()
+                && !options
+                    .annotations
+                    .keys()
+                    .any(|name| name.starts_with("azure-allowed-"))
                 && self.backends_can_answer().await?
             {
                 t.expect_reachable(service).await?;
@@ -211,10 +243,14 @@ impl Player {
             .start_backend(options.backend.as_deref().unwrap_or(DEFAULT_BACKEND), None)
             .await?;
         let service = service_of(&options, &backend)?;
-        self.trial.submit_service(&service).await?;
+        let is_refused = change.refused == Some(true);
+        match is_refused {
+            true => drop(self.trial.expect_refused(&service).await?),
+            false => self.trial.submit_service(&service).await?,
+        }
         self.services
             .insert(change.name.clone(), (options, service));
-        if change.wait == Some(false) {
+        if change.wait == Some(false) || is_refused {
             Ok(())
         } else {
             self.expect_wired(&change.name).await
@@ -400,6 +436,11 @@ impl Player {
         Ok(service)
     }
 
+    fn fault(&self, name: &str) -> Result<&InjectedFault> {
+        let fault = self.faults.get(name);
+        fault.ok_or_else(|| Error::new(format!("there is no fault {name}")))
+    }
+
     fn node(&self, name: &str) -> Result<&String> {
         self.values
             .get(&format!("node.{name}.name"))
@@ -446,6 +487,9 @@ fn service_of(options: &ServiceOptions, backend: &Backend) -> Result<Service> {
     }
     for (name, value) in &options.annotations {
         service = service.annotation(name, value.as_deref().unwrap_or_default());
+    }
+    for (name, value) in &options.labels {
+        service = service.label(name, value.as_deref().unwrap_or_default());
     }
     let policy = options
         .local

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use kubetrial_harness::Port;
 use kubetrial_harness::settings::{parse_duration, parse_switch};
+use kubetrial_harness::trial::internals::Origin;
 
 /// A spec's name.
 #[derive(Deserialize, JsonSchema)]
@@ -130,6 +131,9 @@ pub struct ReachOptions {
     pub name: String,
     /// Expect it from now on for this long, instead of eventually.
     pub throughout: Option<Period>,
+    /// Only from this sender: `pod`, `runner`, or an address, whose packet is followed through ARM's state.
+    #[schemars(with = "Option<String>")]
+    pub from: Option<Origin>,
 }
 
 // An untagged enum would lose the line of a mistake.
@@ -147,6 +151,7 @@ impl<'de> Deserialize<'de> for Reach {
                 Ok(ReachOptions {
                     name: name.to_owned(),
                     throughout: None,
+                    from: None,
                 })
             }
 

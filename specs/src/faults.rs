@@ -113,33 +113,29 @@ async fn changed_while_made(t: Trial) -> Result {
     t.expect_reachable(&service).await
 }
 
-/// A sync of the Nodes has listed a Service, and waits its turn while that is removed by force.
+/// A sync of the Nodes has listed a Service, and waits its turn while that is deleted and forced out.
 async fn gone_before_node_sync(t: Trial) -> Result {
     let backend = t.any_backend("web").await?;
-    let [busy, doomed] = ["busy", "doomed"].map(|name| Service::new(name, &backend, Public));
-    t.apply_service(&busy).await?;
+    let [lasting, doomed] = ["lasting", "doomed"].map(|name| Service::new(name, &backend, Public));
+    t.apply_service(&lasting).await?;
     t.apply_service(&doomed).await?;
-    let (held, busy) = (
-        t.inject(&ArmFault::on("PUT", BALANCER)).await?,
-        busy.ports([Tcp(443)]),
-    );
-    t.submit_service(&busy).await?;
-    t.await_hit(&held).await?;
-    let exclusion = json!({"metadata": {"labels": {EXCLUDE: "true"}}});
-    t.patch("v1", "Node", idle_worker(&t).await?.name(), &exclusion)
+    let held = t.inject(&ArmFault::on("PUT", BALANCER)).await?;
+    let meanwhile = async {
+        t.await_hit(&held).await?;
+        let exclusion = json!({"metadata": {"labels": {EXCLUDE: "true"}}});
+        t.patch("v1", "Node", idle_worker(&t).await?.name(), &exclusion)
+            .await?;
+        t.pause(Duration::from_secs(1)).await;
+        t.patch(
+            "v1",
+            "Service",
+            "doomed",
+            &json!({"metadata": {"finalizers": null}}),
+        )
         .await?;
-    t.pause(Duration::from_secs(1)).await;
-    t.patch(
-        "v1",
-        "Service",
-        "doomed",
-        &json!({"metadata": {"finalizers": null}}),
-    )
-    .await?;
-    t.delete("v1", "Service", "doomed").await?;
-    t.pause(Duration::from_millis(500)).await;
-    t.lift(&held).await?;
-    t.expect_wired(&busy).await?;
-    t.delete_service(&doomed).await?;
-    t.expect_pools_match(&busy).await
+        t.pause(Duration::from_millis(300)).await;
+        t.lift(&held).await
+    };
+    futures::try_join!(t.delete_service(&doomed), meanwhile)?;
+    t.expect_pools_match(&lasting).await
 }

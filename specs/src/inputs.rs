@@ -63,7 +63,10 @@ pub fn specs() -> Vec<Spec> {
         spec("input::spaces", spaces),
         spec("input::overlapping_ranges", overlapping_ranges),
         spec("input::allow_all", allow_all),
-        spec("input::letter_case", letter_case),
+        spec("input::letter_case", |t| letter_case(t, str::to_owned)),
+        spec("input::address_in_other_case", |t| {
+            letter_case(t, str::to_uppercase)
+        }),
         spec("input::long_names", long_names),
         spec("input::reserved_tag_value", reserved_tag_value),
         spec("input::mended", mended),
@@ -112,10 +115,10 @@ async fn allow_all(t: Trial) -> Result {
 }
 
 /// ARM reads names in any case, and so must the provider.
-async fn letter_case(t: Trial) -> Result {
+async fn letter_case(t: Trial, spell: fn(&str) -> String) -> Result {
     let (id, _) = users_public_ip(&t, "Named").await?;
     let service = Service::new("web", &t.any_backend("web").await?, Public)
-        .annotation("azure-pip-name", id.name().to_uppercase())
+        .annotation("azure-pip-name", spell(id.name()))
         .annotation(
             "azure-load-balancer-resource-group",
             id.group().to_uppercase(),

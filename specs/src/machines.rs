@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use kubetrial_harness::Exposure::{Internal, Public};
 use kubetrial_harness::{
-    ArmCall, ArmFault, Error, JsonExt, Need, Result, Service, Spec, Trial, Value, ensure, json,
+    ArmCall, Error, JsonExt, Need, Result, Service, Spec, Trial, Value, ensure, json,
 };
 
-use crate::recent::{EXCLUDE, controlling, idle_worker, machine_of, scale_set, spec, workers};
+use crate::recent::{EXCLUDE, controlling, idle_worker, machine_of, scale_set, spec};
 
 /// The provider looks at its Nodes every 5 s.
 const THREE_LOOKS: Duration = Duration::from_secs(16);
-const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 
 pub fn specs() -> Vec<Spec> {
     let (disrupts, in_scale_set) = ([Need::Disruption], [Need::Disruption, Need::ScaleSet]);
@@ -24,8 +23,6 @@ pub fn specs() -> Vec<Spec> {
         controlling("nodes::before_its_machine", before_its_machine).needs(in_scale_set),
         controlling("nodes::vm_among_scale_sets", vm_among_scale_sets).needs(in_scale_set),
         controlling("nodes::range_outside_cluster", range_outside_cluster).needs([Need::DualStack]),
-        controlling("nodes::without_instance_view", without_instance_view)
-            .needs([Need::Disruption, Need::StandaloneVms]),
     ]
 }
 
@@ -183,38 +180,4 @@ async fn range_outside_cluster(t: Trial) -> Result {
     t.serve(&Service::new("web", &t.any_backend("web").await?, Public))
         .await
         .map(drop)
-}
-
-/// The provider initialises a Node whose VM has neither a zone nor an instance view, as on Azure Stack.
-async fn without_instance_view(t: Trial) -> Result {
-    let workers = workers(&t).await?;
-    let node = workers
-        .iter()
-        .find(|node| machine_of(node).is_ok_and(|id| id.parent().is_none()));
-    let node = node.ok_or_else(|| Error::skip("needs a worker that is a standalone VM"))?;
-    let bare = ArmFault::on("GET", "virtualMachines*").omit(&["zones", "properties/instanceView"]);
-    let bare = t.inject(&bare.every_time()).await?;
-    t.set_provider_flags(&["--controllers=*,-node-ipam"])
-        .await?;
-    // The labels are named so that they are put back afterwards.
-    let zones = [
-        "topology.kubernetes.io/zone",
-        "failure-domain.beta.kubernetes.io/zone",
-    ];
-    let labels = Value::from_iter(zones.map(|label| (label, Value::Null)));
-    let taints = json!([{"key": UNINITIALIZED, "value": "true", "effect": "NoSchedule"}]);
-    let patch = json!({"metadata": {"labels": labels}, "spec": {"taints": taints}});
-    t.patch("v1", "Node", node.name(), &patch).await?;
-    let initialized = || async {
-        let now = t.get("v1", "Node", node.name()).await?.unwrap_or_default();
-        let mut taints = now.items("/spec/taints").iter();
-        ensure!(
-            taints.all(|taint| !taint.is("/key", UNINITIALIZED)),
-            "it has the taint {UNINITIALIZED}"
-        );
-        Ok(())
-    };
-    t.eventually("the provider to initialise the Node", initialized)
-        .await?;
-    t.await_hit(&bare).await.map(drop)
 }

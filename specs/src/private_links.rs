@@ -33,7 +33,8 @@ async fn options(t: Trial) -> Result {
 }
 
 async fn public(t: Trial) -> Result {
-    let service = Service::new("web", &t.any_backend("web").await?, Public);
+    let service = Service::new("web", &t.any_backend("web").await?, Public)
+        .annotation("azure-disable-load-balancer-floating-ip", true);
     t.serve(&service.annotation(CREATE, true)).await.map(drop)
 }
 

@@ -53,7 +53,10 @@ impl Search<'_> {
             if shrunk.is_none() || trail.is_empty() {
                 break;
             }
-            let is_same = |failure: &Failure| signature::of(failure) == signature;
+            let shared = self.shared;
+            let is_same = |failure: &Failure| {
+                signature::of(&shared.news_first(failure.clone(), steps)) == signature
+            };
             match self.lanes.last_mut()?.confirm(&test, is_same).await {
                 Some(Some(failure)) => {
                     (confirmation, confirmed) = (Some(failure), Some(steps.clone()));

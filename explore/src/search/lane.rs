@@ -3,14 +3,16 @@
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use kubetrial_model::cause::Cause;
 use kubetrial_report::{Event, Failure};
 
 use crate::clusters::{Lease, Supply};
+use crate::signature::ingredients;
 use crate::world::Shape;
 use kubetrial_harness::Spec;
 use kubetrial_harness::context::RunContext;
 use kubetrial_harness::run::attempt::{Cleanup, Outcome, attempt};
-use kubetrial_harness::run::known::KnownFailure;
+use kubetrial_harness::run::known::{KnownFailure, KnownFailures};
 use kubetrial_harness::run::plan::Test;
 use kubetrial_scenario::Scenario;
 use kubetrial_scenario::format::Step;
@@ -27,8 +29,8 @@ pub(super) struct LaneContext<'a> {
     /// Numbers the attempts, so that each failure's evidence gets a folder of its own.
     pub attempts: AtomicU32,
     pub first_crash: OnceLock<String>,
-    /// The known failures that may happen anywhere. Sequences go on past them.
-    pub tolerated: OnceLock<Vec<KnownFailure>>,
+    /// Those of the provider under test. Unset with `--strict`.
+    pub known: OnceLock<KnownFailures>,
 }
 
 pub(super) struct Lane<'a> {
@@ -55,8 +57,22 @@ impl LaneContext<'_> {
         self.context.bus.say(&line);
     }
 
+    /// The known failures past which a sequence goes on.
     pub fn tolerated(&self) -> Vec<KnownFailure> {
-        self.tolerated.get().cloned().unwrap_or_default()
+        let known = self.known.get();
+        known.map_or_else(Vec::new, |known| known.tolerated_in("explore"))
+    }
+
+    /// The known failure that `cause` is, after `steps`.
+    pub fn explaining(&self, cause: &Cause, steps: &[Step]) -> Option<&KnownFailure> {
+        let (mut known, present) = (self.known.get()?.all().iter(), ingredients(steps));
+        known.find(|it| it.explains(cause) && it.only_after.iter().all(|one| present.contains(one)))
+    }
+
+    /// Puts first the causes that are new, so that a known one cannot hide them.
+    pub fn news_first(&self, mut failure: Failure, steps: &[Step]) -> Failure {
+        (failure.causes).sort_by_key(|cause| self.explaining(cause, steps).is_some());
+        failure
     }
 
     pub fn give_up(&self, reason: &dyn std::fmt::Display) {
@@ -81,6 +97,7 @@ impl<'a> Lane<'a> {
         Some(Shape {
             topology: cluster.topology.lock().clone(),
             provider: cluster.provider.clone(),
+            can_be_steered: cluster.can_be_steered(),
         })
     }
 
@@ -164,8 +181,10 @@ impl<'a> Lane<'a> {
         };
         let failure = self.attempt(&test).await?;
         let passed = passed.load(Ordering::Relaxed);
+        let begun = Vec::from_iter(steps.iter().take(passed + 1).cloned());
+        let failure = failure.map(|failure| self.shared.news_first(failure, &begun));
         Some(Played {
-            steps: steps.iter().take(passed + 1).cloned().collect(),
+            steps: begun,
             all_passed: passed == steps.len(),
             failure,
             history: Vec::new(),

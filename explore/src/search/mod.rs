@@ -11,11 +11,12 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
+use super::Exploration;
 use super::clusters::Supply;
 use super::coverage::Coverage;
 use super::signature::{self, Repeats};
+use super::steer::Sequences;
 use super::world::Shape;
-use super::{Exploration, generate};
 use kubetrial_harness::provision::Provisioner;
 use kubetrial_harness::run::Plan;
 use kubetrial_harness::run::plan::Batch;
@@ -64,7 +65,7 @@ impl Search<'_> {
             supply: Supply::start(provisioner, &batch.flavor),
             attempts: 0.into(),
             first_crash: OnceLock::new(),
-            tolerated: OnceLock::new(),
+            known: OnceLock::new(),
         };
         // One place is left for the cluster that replaces a spoiled one.
         let places = context.settings.max_clusters.saturating_sub(1);
@@ -92,11 +93,12 @@ impl Search<'_> {
     async fn search(&mut self) -> Option<()> {
         let shape = self.lanes.last_mut()?.shape().await?;
         if !self.options.strict {
-            let known = self.plan.known.of(&shape.provider, &shape.topology);
-            (self.shared.tolerated).get_or_init(|| known.tolerated_in("explore"));
+            (self.shared.known)
+                .get_or_init(|| self.plan.known.of(&shape.provider, &shape.topology));
         }
+        let mut sequences = Sequences::new(shape.clone(), self.options.seed);
         loop {
-            let leads = self.play_until_news(&shape).await?;
+            let leads = self.play_until_news(&shape, &mut sequences).await?;
             if leads.is_empty() {
                 return Some(());
             }
@@ -122,7 +124,11 @@ impl Search<'_> {
     }
 
     /// Keeps every lane busy until there is a lead, or the budget or the sequences run out.
-    async fn play_until_news(&mut self, shape: &Shape) -> Option<Vec<Lead>> {
+    async fn play_until_news(
+        &mut self,
+        shape: &Shape,
+        sequences: &mut Sequences,
+    ) -> Option<Vec<Lead>> {
         let budget = self.options.budget / self.plan.batches.len() as u32;
         let (before, began) = (self.spent, Instant::now());
         let (mut playing, mut leads) = (FuturesUnordered::new(), Vec::new());
@@ -136,7 +142,7 @@ impl Search<'_> {
                 && let Some(index) = self.ahead.next()
                 && let Some(mut lane) = self.lanes.pop()
             {
-                let steps = generate::sequence(shape, self.options.seed, index);
+                let steps = sequences.next()?;
                 playing.push(async move { (lane.play_sequence(index, steps).await, index, lane) });
             }
             let Some((played, index, lane)) = playing.next().await else {
@@ -159,11 +165,9 @@ impl Search<'_> {
     fn take_in(&mut self, shape: &Shape, index: u64, played: Played) -> Option<Lead> {
         self.coverage.count(&played.steps, shape.replicas());
         let failure = played.failure.as_ref()?;
-        let known = self.plan.known.of(&shape.provider, &shape.topology);
-        let explaining = |cause| known.all().iter().find(|known| known.explains(cause));
-        let entries: Option<Vec<_>> = failure.causes.iter().map(explaining).collect();
-        let known = entries.and_then(|entries| entries.first().copied());
-        let known = known.filter(|_| !self.options.strict);
+        // The causes that no known failure explains come first.
+        let known =
+            (failure.causes.first()).and_then(|it| self.shared.explaining(it, &played.steps));
         let signature = known.map_or_else(
             || signature::of(failure),
             |known| format!("the known failure {}", known.id),

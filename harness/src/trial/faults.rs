@@ -86,12 +86,6 @@ impl ArmFault {
         self.with(json!("lag"))
     }
 
-    /// The answer, or each entry of a list, lacks these fields: `properties/instanceView`.
-    #[must_use]
-    pub fn omit(self, fields: &[&str]) -> Self {
-        self.with(json!({"omit": {"fields": fields}}))
-    }
-
     fn with(self, effect: Value) -> Self {
         Self { effect, ..self }
     }

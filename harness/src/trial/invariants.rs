@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 use kubetrial_model::ArmState;
 use kubetrial_model::check::baseline::{self, Change};
 use kubetrial_model::check::health;
+use kubetrial_model::provider_config::ProviderConfig;
 use kubetrial_model::topology::PoolKind;
 use parking_lot::Mutex;
 
@@ -60,8 +61,16 @@ impl Trial {
     fn foreign_changes(&self, arm: &ArmState) -> Result<Vec<Change>> {
         let cluster = &self.0.cluster;
         let config = cluster.provider_config.lock().clone().unwrap_or_default();
-        let mut changes = cluster.baseline.lock().changes(arm, &config);
-        changes.extend(self.0.ledger.lock().resources.changes(arm, &config));
+        let under = |config: &ProviderConfig| {
+            let mut changes = cluster.baseline.lock().changes(arm, config);
+            changes.extend(self.0.ledger.lock().resources.changes(arm, config));
+            changes
+        };
+        let (mut changes, earlier) = (under(&config), self.0.ledger.lock().earlier_configs.clone());
+        // A tag stays when the settings that asked for it go.
+        for changes_then in earlier.iter().map(under) {
+            changes.retain(|change| changes_then.contains(change));
+        }
         // Somebody else's cluster may have an autoscaler, and a shared group other scale sets.
         if !cluster.borrowed {
             let pools = self.topology().pools.into_iter();

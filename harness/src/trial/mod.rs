@@ -11,6 +11,7 @@ mod invariants;
 mod leftovers;
 mod nodes;
 mod objects;
+mod origin;
 mod outage;
 mod perturbation;
 mod power;
@@ -38,6 +39,7 @@ use kubetrial_model::check::baseline::Baseline;
 use kubetrial_model::check::footprint::Footprint;
 use kubetrial_model::check::ownership::Owner;
 use kubetrial_model::known_failure::KnownFailure;
+use kubetrial_model::provider_config::ProviderConfig;
 use kubetrial_model::steering::Wish;
 use kubetrial_model::topology::Topology;
 use kubetrial_model::{ArmState, Family};
@@ -104,6 +106,8 @@ struct Ledger {
     skipped_checks: Vec<String>,
     /// How it has the provider run.
     wish: Wish,
+    /// The settings that it has had before those.
+    earlier_configs: Vec<ProviderConfig>,
     /// The names of the faults that are set.
     faults: Vec<String>,
     /// Where its calls begin in the lab's record.

@@ -166,7 +166,8 @@ impl Trial {
         if let Some((group, config)) = cluster.group.as_ref().zip(config.as_ref().ok()) {
             config.other_groups().for_each(|name| group.include(name));
         }
-        *cluster.provider_config.lock() = config;
+        let earlier = std::mem::replace(&mut *cluster.provider_config.lock(), config);
+        self.0.ledger.lock().earlier_configs.extend(earlier);
     }
 
     fn need_out_of_tree(&self) -> Result {

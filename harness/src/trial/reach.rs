@@ -93,7 +93,7 @@ impl Trial {
         Err(Error::unreachable(&request.packet, problem))
     }
 
-    async fn is_stopped(&self, request: &Request) -> Result {
+    pub(super) async fn is_stopped(&self, request: &Request) -> Result {
         let problem = match self.send(request).await? {
             Reply::Refused | Reply::TimedOut => return Ok(()),
             Reply::CouldNotSend(problem) => return Err(not_sent(&problem)),

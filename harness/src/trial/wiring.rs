@@ -58,7 +58,7 @@ impl Trial {
     }
 
     /// Gives `check` the Service as it is now, and reports what that leaves unchecked.
-    async fn judge(
+    pub(super) async fn judge(
         &self,
         name: &str,
         check: impl FnOnce(&Wiring) -> Result<Gaps>,

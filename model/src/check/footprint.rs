@@ -195,6 +195,11 @@ impl Parts<'_> {
             // These list the Services that share it.
             if !path.starts_with("tags/k8s-azure-") {
                 let value = self.anonymous(&path, value);
+                // ARM keeps the first spelling of a tag's name.
+                let path = match path.starts_with("tags/") {
+                    true => path.to_lowercase(),
+                    false => path,
+                };
                 self.note(&format!("{part} {path}"), &value);
             }
         }

@@ -14,7 +14,7 @@ use crate::{
     json::Json,
     key::Key,
     kind::Kind,
-    message::{Body, Reply, Request},
+    message::{Reply, Request},
     operations::Work,
     store::{State, Store},
 };
@@ -32,8 +32,6 @@ pub enum Effect {
     HoldAnswer,
     /// The read shows what was there when the fault was set.
     Lag,
-    /// The answer, or each entry of a list, lacks these fields.
-    Omit { fields: Vec<String> },
 }
 
 #[derive(Deserialize)]
@@ -157,9 +155,6 @@ impl Cloud {
         if let Effect::Refuse { status, code } = &fault.effect {
             return Err(injected(*status, code));
         }
-        if let Effect::Omit { fields } = &fault.effect {
-            return self.route(request).map(|reply| without(reply, fields));
-        }
         let Some(past) = &fault.past else {
             return self.route(request);
         };
@@ -189,16 +184,6 @@ impl Cloud {
             });
         }
     }
-}
-
-fn without(mut reply: Reply, fields: &[String]) -> Reply {
-    if let Body::Json(body) = &mut reply.body {
-        for field in fields {
-            body.unset(field);
-            (body.items_mut("value").iter_mut()).for_each(|entry| drop(entry.unset(field)));
-        }
-    }
-    reply
 }
 
 fn injected(status: u16, code: &str) -> ArmError {

@@ -21,14 +21,7 @@ const SHARED_RULE: &str = "azure-shared-securityrule";
 impl Wiring<'_> {
     pub(super) fn check_access(&self, route: &Route, gaps: &mut Gaps) -> Result {
         let (senders, is_internal) = (self.service.senders(), self.service.is_internal());
-        let packet_from = |address: IpAddr| Packet {
-            source: match is_internal {
-                true => Source::VirtualNetwork(address),
-                false => Source::Internet(address),
-            },
-            destination: route.destination,
-            protocol: route.protocol,
-        };
+        let packet_from = |address| self.packet(route, address);
         let is_of_family = |address: &IpAddr| Family::of(*address) == route.family();
         let anyone = || STRANGERS.into_iter().filter(is_of_family).map(packet_from);
 
@@ -60,6 +53,35 @@ impl Wiring<'_> {
             return Err(Miswired::StrangerLetIn(stranger));
         }
         Ok(())
+    }
+
+    /// Whether `sender` gets to a Node on each port of its family, or on none, as `gets_in` says.
+    pub fn check_sender(&self, sender: IpAddr, gets_in: bool) -> Result<Gaps> {
+        let mut gaps = Gaps::new();
+        let mut routes = self.routes(&mut gaps)?;
+        routes.retain(|route| route.family() == Family::of(sender));
+        if routes.is_empty() {
+            return Err(Miswired::NoAddressOf(Family::of(sender)));
+        }
+        for packet in routes.iter().map(|route| self.packet(route, sender)) {
+            match self.obstacle(&packet, None) {
+                Some(hop) if gets_in => return Err(Miswired::Unreachable { packet, hop }),
+                None if !gets_in => return Err(Miswired::StrangerLetIn(packet)),
+                _ => {}
+            }
+        }
+        Ok(gaps)
+    }
+
+    fn packet(&self, route: &Route, sender: IpAddr) -> Packet {
+        Packet {
+            source: match self.service.is_internal() {
+                true => Source::VirtualNetwork(sender),
+                false => Source::Internet(sender),
+            },
+            destination: route.destination,
+            protocol: route.protocol,
+        }
     }
 
     /// Where `packet` would stop before it reaches a Node.
