@@ -152,11 +152,12 @@ failures:
     error: "left in ARM: networkSecurityGroups/"
 
   # reconcileSecurityGroup retains every address in a Service's status, which is still the old one
-  # during that sync. Seen on v1.34.3 and v1.36.5.
+  # during that sync. Its own later syncs list its address twice, so RetainDestinationFromRules counts
+  # as many to keep as there are. Seen on v1.34.3 and v1.36.5.
   - id: security-rule-outlives-old-address
-    summary: when a Service gives up a public address, that stays in the security group until the next sync
+    summary: when a Service gives up a public address, that stays in the security group until another Service is synced
     out-of-tree: ">=1.34"
-    specs: ["lb::to_public_and_back", "lb::changed_address"]
+    specs: ["lb::to_public_and_back", "lb::changed_address", "ip::renamed", "ip::other_group"]
     error: "earlier shape of the Service: networkSecurityGroups/"
 
   # docs/provider-suite.md has the evidence. Seen on v1.34.3.

@@ -60,7 +60,7 @@ async fn renamed(t: Trial) -> Result {
     let service = Service::new("web", &t.any_backend("web").await?, Public);
     for name in ["first", "second"] {
         let (id, _) = users_public_ip(&t, name).await?;
-        move_to(&t, &service.clone().annotation(NAME, id.name())).await?;
+        t.serve(&service.clone().annotation(NAME, id.name())).await?;
     }
     Ok(())
 }
@@ -80,17 +80,7 @@ async fn other_group(t: Trial) -> Result {
     let service = service
         .annotation("azure-load-balancer-resource-group", group.group())
         .annotation(NAME, id.name());
-    move_to(&t, &service).await
-}
-
-/// Gives the Service another address. `lb::changed_address` judges the first sync after such a
-/// move; this allows a second, so that a known failure there hides nothing here.
-pub async fn move_to(t: &Trial, service: &Service) -> Result {
-    t.submit_service(service).await?;
-    t.resync(service).await?;
-    t.resync(service).await?;
-    t.expect_wired(service).await?;
-    t.expect_reachable(service).await
+    t.serve(&service).await.map(drop)
 }
 
 /// The address is written again soon after a frontend took it.

@@ -34,9 +34,10 @@ pub async fn workers(t: &Trial) -> Result<Vec<Value>> {
     Ok(nodes)
 }
 
-/// A worker on which none of the spec's pods runs.
+/// A worker on which none of the spec's backends runs.
 pub async fn idle_worker(t: &Trial) -> Result<Value> {
-    let pods = t.list("v1", "Pod").await?;
+    let mut pods = t.list("v1", "Pod").await?;
+    pods.retain(|pod| pod.text("/metadata/labels/app").is_some());
     let is_idle = |node: &Value| {
         pods.iter()
             .all(|pod| !pod.is("/spec/nodeName", node.name()))

@@ -7,7 +7,6 @@ use kubetrial_harness::{Result, Service, Spec, Trial, Value, ensure, json};
 use super::{SECOND, configure, expect_on, on};
 use crate::bystanders::users_balancer;
 use crate::first_address;
-use crate::public_ips::move_to;
 use crate::recent::controlling;
 
 const FEWEST: &str = "which has the fewest rules";
@@ -118,7 +117,7 @@ async fn sharer_turns_internal(t: Trial) -> Result {
     let sharer = Service::new("sharer", &backend, Public).ports([Tcp(8080)]);
     t.serve(&sharer.clone().label("side", SECOND).address(address))
         .await?;
-    move_to(&t, &sharer.label("side", "first").exposure(Internal)).await
+    t.serve(&sharer.label("side", "first").exposure(Internal)).await.map(drop)
 }
 
 /// No selector says where the Nodes belong. The restart that ends the spec must leave them where they are.
