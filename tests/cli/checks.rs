@@ -140,7 +140,7 @@ fn a_lost_deny_rule_is_named(binary: &Path) {
     assert_eq!(finding["blame"], "cloud-provider");
     let explained = kubetrial("explain").arg(ran.artifacts()).run();
     assert!(
-        explained.stdout.starts_with("The deny rule of Service"),
+        explained.stdout.contains("----\nThe deny rule of Service"),
         "{}",
         explained.stdout
     );

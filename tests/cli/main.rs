@@ -15,6 +15,7 @@ mod checks;
 mod compare;
 mod controllers;
 mod dead_api_server;
+mod explain;
 mod explore;
 mod images;
 mod input;
@@ -48,6 +49,7 @@ fn main() -> std::process::ExitCode {
         compare::tests,
         controllers::tests,
         dead_api_server::tests,
+        explain::tests,
         explore::tests,
         images::tests,
         input::tests,

@@ -11,6 +11,12 @@ signatures:
     blame: config
     summary: Microsoft Entra ID rejects the service principal's credential
     next_step: Use the secret's value, not its id, and look for a stray newline in the cluster identity's Secret and azure.json.
+  - id: aso-lacks-federated-credential
+    codes: [AADSTS70021, AADSTS700211, AADSTS700212, AADSTS700213, AADSTS70025]
+    with: [azureserviceoperator-default]
+    blame: config
+    summary: No federated credential accepts the token of Azure Service Operator, which signs in apart from CAPZ
+    next_step: Beside the one for capz-manager, add a federated credential for the subject system:serviceaccount:capz-system:azureserviceoperator-default (az identity federated-credential create).
   - id: federated-credential-mismatch
     codes: [AADSTS70021, AADSTS700211, AADSTS700212, AADSTS700213, AADSTS70025, AADSTS700024, AADSTS50166, AADSTS501661, AADSTS90061]
     blame: config
@@ -40,20 +46,33 @@ signatures:
     blame: config
     summary: The managed identity does not exist or is not assigned to the machine
     next_step: Compare userAssignedIdentityID in azure.json, or the AzureClusterIdentity, with az vm identity show or az vmss identity show.
+  - id: workload-identity-token-missing
+    text: [no token file specified, azure-identity-token, failed to read token file]
+    with: [no token file specified|no such file]
+    blame: config
+    summary: The pod has no service-account token to sign in with
+    next_step: Project the token into the pod, at the path in aadFederatedTokenFile or AZURE_FEDERATED_TOKEN_FILE. The workload identity webhook does so for pods with the label azure.workload.identity/use=true.
   - id: missing-permission
     codes: [AuthorizationFailed, LinkedAuthorizationFailed, Authorization_RequestDenied, DenyAssignmentAuthorizationFailed]
     text: [does not have authorization to perform action, does not have permission to perform action]
     blame: config
     summary: The identity lacks a role for this action
-    next_step: Grant a role with that action on the scope that the error names (az role assignment create). A new assignment takes minutes to apply.
+    next_step: Grant a role with that action on the scope that the error names, or on the linked scope if it names one, such as a subnet or a public IP prefix (az role assignment create). A new assignment takes minutes to apply.
   - id: invalid-token
     codes: [InvalidAuthenticationToken, InvalidAuthenticationTokenAudience, AuthenticationFailed, ExpiredAuthenticationToken]
     until_success: true
     blame: config
     summary: ARM rejects the access token
     next_step: Check the cloud's name, the tenant and the machine's clock.
+  - id: public-ip-denied-by-policy
+    codes: [RequestDisallowedByPolicy]
+    with: [publicIPAddresses|public IP, load balancer]
+    unless: ["tags[", "tags."]
+    blame: config
+    summary: An Azure Policy assignment forbids the Service's public IP
+    next_step: 'Make the Service internal (service.beta.kubernetes.io/azure-load-balancer-internal: "true"), or get the resource group exempted from the policy that the error names.'
   - id: denied-by-policy
-    codes: [RequestDisallowedByPolicy, RequestDisallowedByAzure]
+    codes: [RequestDisallowedByPolicy, RequestDisallowedByAzure, AmbiguousPolicyEvaluationPaths]
     blame: config
     summary: An Azure Policy assignment forbids the resource
     next_step: Meet the policy that the error names (tags, regions, sizes), or exempt the resource group.
@@ -80,7 +99,23 @@ signatures:
     summary: CAPZ cannot use the cluster's AzureClusterIdentity
     next_step: Check the AzureCluster's identityRef, and the identity's allowedNamespaces and Secret.
   - id: bad-cloud-config
-    text: [could not init cloud provider, Cloud provider could not be initialized, "Couldn't open cloud provider configuration", no credentials provided for Azure cloud provider, useInstanceMetadata must be enabled]
+    text:
+      - could not init cloud provider
+      - Cloud provider could not be initialized
+      - Cloud provider azure could not be initialized
+      - Failed to initialize Azure cloud provider
+      - Failed to parse Azure cloud provider config
+      - Couldn't open cloud provider configuration
+      - cloud provider is nil
+      - --cloud-config cannot be empty
+      - useInstanceMetadata must be enabled
+      - no credentials provided for Azure cloud provider
     blame: config
     summary: The provider cannot start with its configuration
-    next_step: Check that azure.json is mounted where --cloud-config points, is valid JSON, and holds credentials.
+    next_step: Check that azure.json is mounted where --cloud-config points, is valid JSON, and holds credentials. Correct any setting that the error names.
+  - id: cloud-config-lacks-setting
+    text: [securityGroupName is not configured, ComputeClientFactory is nil, does not support Basic Load Balancer, route table name is not configured]
+    errors_only: true
+    blame: config
+    summary: The provider's azure.json lacks a setting that this work needs
+    next_step: Give it credentials, securityGroupName, routeTableName and loadBalancerSku standard, and restart the provider.

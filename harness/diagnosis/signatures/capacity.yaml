@@ -24,6 +24,12 @@ signatures:
     blame: azure
     summary: Azure has no capacity for this VM size in the region or zone
     next_step: Run again later, or choose another size, zone or region.
+  - id: zone-lacks-size
+    text: [is not available for VM type]
+    with: [availability zone]
+    blame: config
+    summary: A zone that the machines are to run in does not offer their VM size
+    next_step: Take that zone out of the pool's failureDomains, or choose another size. az vm list-skus --location REGION --size SIZE lists a size's zones.
   - id: size-not-offered
     codes: [SkuNotAvailable, VMSizeNotSupported, AvailabilityZoneNotSupported, InvalidAvailabilityZone, "LocationNotAvailableFor*", LocationNotSupportAvailabilityZones]
     text: [failed to get SKU, resource sku with name, is not available in the current region]
@@ -37,7 +43,7 @@ signatures:
     summary: The subnet has too few free addresses
     next_step: Give the subnet a larger prefix, or use fewer nodes or fewer addresses per node.
   - id: load-balancer-full
-    text: [exceeded maximum rule limit, securityGroup priorities are exhausted]
+    text: [exceeded maximum rule limit, securityGroup priorities are exhausted, security rule priority exhausted, exceeds the maximum number of rules, exceeds the maximum number of source IP, exceeds the maximum number of destination IP]
     blame: quota
     summary: The load balancer or the security group has no room for another rule
     next_step: Delete unused Services, raise maximumLoadBalancerRuleCount, or spread Services over several load balancers.
@@ -47,3 +53,11 @@ signatures:
     blame: quota
     summary: A quota or limit of Azure is used up
     next_step: Delete what is unused (kubetrial sweep), or ask Azure to raise the limit that the error names.
+  - id: client-rate-limit-reached
+    text: [rate limit reached]
+    errors_only: true
+    transient: true
+    until_success: true
+    blame: config
+    summary: The provider's own rate limiter holds its requests back
+    next_step: Raise cloudProviderRateLimitQPS and cloudProviderRateLimitBucket in azure.json.

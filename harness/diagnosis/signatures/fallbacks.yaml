@@ -9,6 +9,7 @@ signatures:
     next_step: Correct the value that the error names, in the template or its variables.
   - id: azure-error
     codes: ["*"]
+    until_success: true
     blame: unknown
     summary: Azure answered with an error that no signature knows
     next_step: Look the code up in Azure's documentation, and add a signature for it.
@@ -39,6 +40,14 @@ signatures:
     blame: config
     summary: No Node qualifies for the load balancer's pool
     next_step: Check that a Ready Node lacks the label node.kubernetes.io/exclude-from-external-load-balancers.
+  - id: route-not-created
+    text: [Could not create route]
+    until_success: true
+    cured_by: [Created route for node]
+    confidence: guess
+    blame: cloud-provider
+    summary: The provider cannot create the route to a Node's pods
+    next_step: Check that the Node has a VM in the provider's resource group, and routeTableName in azure.json.
   - id: service-sync-failed
     text: [failed to ensure load balancer, failed to delete load balancer, failed to check if load balancer exists, Error syncing load balancer, Error updating load balancer, Error creating load balancer]
     unless: [being terminated]
@@ -55,12 +64,3 @@ signatures:
     blame: capz
     summary: CAPZ cannot reconcile a resource, for a reason that no signature knows
     next_step: Run clusterctl describe cluster --show-conditions all, and read CAPZ's log before this line.
-  - id: machine-without-node
-    text: [Waiting for a node with matching ProviderID, Waiting for a Node with spec.providerID]
-    with: [NodeHealthy]
-    # Controllers log this of every machine that is still booting.
-    unless: [reconcileID]
-    confidence: guess
-    blame: config
-    summary: A machine runs, but no Node has its providerID
-    next_step: If kubectl get nodes lists it, install cloud-provider-azure, whose node manager sets that id. If not, read the machine's boot log.

@@ -1,8 +1,18 @@
 # Load balancers and the networks around them.
 version: 1
 signatures:
+  - id: node-machine-not-found
+    text: [not a vmss instance, instance not found]
+    with: [error checking if node|InstanceExists|Unable to construct v1.Node|failed to initialize node|failed to get instance metadata for node|NodeAddresses]
+    errors_only: true
+    routine: true
+    blame: cloud-provider
+    summary: The provider cannot find a Node's machine, so it can neither set the Node up nor remove it
+    next_step: If the machine is gone, delete the Node and upgrade the provider. If it runs, check that the Node has its computer name, and vmType and resourceGroup in azure.json.
   - id: not-a-vmss-instance
     text: [not a vmss instance]
+    # The provider logs this of any standalone VM that it looks up, and carries on.
+    unless: [getNodeIdentityByNodeName(]
     errors_only: true
     blame: cloud-provider
     summary: The provider takes something for a scale-set instance that is none, and gives up on the Service
@@ -60,6 +70,12 @@ signatures:
     blame: cloud-provider
     summary: The provider wrote two load-balancing rules that Azure cannot tell apart
     next_step: With HA ports, old releases write one all-ports rule per Service port. Upgrade (1.21.0 does not), or give the Service a single port.
+  - id: duplicate-child-resource
+    codes: [DuplicateResourceName]
+    unless: [failed to reconcile Azure]
+    blame: cloud-provider
+    summary: The provider wrote two pool members or rules of one name
+    next_step: Look for a port or a Node that the Service has twice, as when several of its pods share a Node, and report it with the provider's release.
   - id: tcp-probe-with-path
     codes: ["*RequestPathMustBeNull*", "*ProbeRequestPath*"]
     text: [RequestPath must be null, RequestPath property must be, request path must be null, must not have a request path]
@@ -152,6 +168,22 @@ signatures:
     blame: config
     summary: The provider cannot find the subnet for an internal frontend
     next_step: Check subnetName, vnetName and vnetResourceGroup in azure.json, and the Service's internal-subnet annotation.
+  - id: both-source-ranges
+    text: [cannot set both spec.LoadBalancerSourceRanges]
+    blame: config
+    summary: The Service limits its sources in two ways at once, so the provider neither updates nor deletes its load balancer
+    next_step: Remove either spec.loadBalancerSourceRanges or the annotation service.beta.kubernetes.io/azure-allowed-ip-ranges. That also frees a Service that is stuck in deletion.
+  - id: invalid-source-range
+    text: [ignoring and adding a default DenyAll rule]
+    blame: config
+    summary: One of the Service's source ranges is not valid, so the provider shuts out all that the others do not allow
+    next_step: Write each range as a network's address and length, such as 10.1.0.0/16 and not 10.1.0.4/16.
+  - id: invalid-private-link-service
+    text: [service requiring private link service must be internal, IPv6 is not supported for private link service, failed to get private link service subnet, number of private link service ipConfig, private link service ip config only supports]
+    errors_only: true
+    blame: config
+    summary: The provider refuses the Service's private link service
+    next_step: Correct the Service's azure-pls-* annotations. It must be IPv4, and internal or without floating IP.
   - id: invalid-service
     text:
       - is trying to consume the port
@@ -205,3 +237,10 @@ signatures:
     blame: unknown
     summary: A resource cannot be deleted or changed while another uses it
     next_step: Delete the user that the error names first. A load balancer that outlived its Service is a common one.
+  - id: route-lacks-network
+    codes: [NotFound, ResourceNotFound, ResourceGroupNotFound]
+    with: [Could not create route]
+    until_success: true
+    blame: config
+    summary: The provider cannot route to a Node's pods, because it looks for the network in the wrong place
+    next_step: Check routeTableName, routeTableResourceGroup, vnetName and vnetResourceGroup in azure.json.

@@ -7,16 +7,18 @@ use std::path::{Path, PathBuf};
 const SKIPPED: &[&str] = &["repository", "metrics"];
 
 pub(crate) fn is_log(path: &Path) -> bool {
-    let name = path
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase();
-    let name = name.trim_end_matches(".gz");
-    name.ends_with(".log")
-        || name.contains(".log.")
-        || name.ends_with(".txt")
-        || (name.starts_with("junit") && name.ends_with(".xml"))
+    let name = plain_name(path);
+    name.ends_with(".log") || name.contains(".log.") || name.ends_with(".txt") || is_junit(path)
+}
+
+pub(crate) fn is_junit(path: &Path) -> bool {
+    let name = plain_name(path);
+    name.starts_with("junit") && name.ends_with(".xml")
+}
+
+fn plain_name(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.to_lowercase().trim_end_matches(".gz").to_owned()
 }
 
 /// The files below `folder`, in order. Links to folders are not followed, so none is read twice.

@@ -5,6 +5,18 @@ use std::fmt;
 use kubetrial_model::path::Trace;
 use serde::{Deserialize, Serialize};
 
+use crate::azure_error::shorten;
+use crate::log::line;
+
+/// What a log or a folder shows.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Explanation {
+    /// The likeliest cause first. A healthy log has none.
+    pub findings: Vec<Finding>,
+    /// What else the reader should know, such as that the log is cut short.
+    pub notes: Vec<String>,
+}
+
 /// One cause of a failure.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
@@ -139,8 +151,23 @@ impl fmt::Display for Finding {
     }
 }
 
+/// The findings and then the notes, for a terminal, with a newline at the end.
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let findings: Vec<String> = self.findings.iter().map(Finding::to_string).collect();
+        if findings.is_empty() {
+            writeln!(f, "No finding.")?;
+        } else {
+            writeln!(f, "{}", findings.join("\n\n"))?;
+        }
+        self.notes
+            .iter()
+            .try_for_each(|note| writeln!(f, "note: {}", harmless(note)))
+    }
+}
+
 /// Spells out the characters with which a log could move the cursor or reorder the line.
-fn harmless(text: &str) -> String {
+pub fn harmless(text: &str) -> String {
     let mut shown = String::new();
     for c in text.chars() {
         match c {
@@ -168,6 +195,20 @@ pub(crate) fn fold_into(findings: &mut Vec<Finding>, finding: Finding) {
 }
 
 impl Finding {
+    /// The guess for a failure of which only its `message` is known.
+    pub fn unexplained(message: &str) -> Self {
+        Self {
+            id: "unexplained".to_owned(),
+            summary: shorten(&line::flatten(message.as_bytes())),
+            next_step:
+                "No signature knows this failure. Read the logs for its time in report.html."
+                    .to_owned(),
+            confidence: Confidence::Guess,
+            count: 1,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn absorb(&mut self, other: Finding) {
         const MAX_EVIDENCE: usize = 8;
         self.count += other.count;

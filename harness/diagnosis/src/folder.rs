@@ -7,13 +7,17 @@ use kubetrial_model::json::JsonExt;
 use kubetrial_model::text::InputError;
 use serde_json::Value;
 
-use crate::files::{files_in, is_log, relative};
+use crate::files::{files_in, is_junit, is_log, relative};
 use crate::finding::fold_into;
+use crate::json_file::JsonFile;
 use crate::log::{LogReader, Tally};
 use crate::status::read_status;
-use crate::{Finding, Signatures, explain_failure};
+use crate::{Confidence, Explanation, Failure, Finding, Signatures, explain_failure};
 
-pub(crate) fn explain(root: &Path, signatures: &Signatures) -> Result<Vec<Finding>, InputError> {
+/// Further files that are damaged or cut short are only counted.
+const MAX_NOTES: usize = 5;
+
+pub(crate) fn explain(root: &Path, signatures: &Signatures) -> Result<Explanation, InputError> {
     fs::read_dir(root).map_err(|error| {
         InputError::new(root.display(), None, format!("cannot read it: {error}"))
     })?;
@@ -24,9 +28,10 @@ pub(crate) fn explain(root: &Path, signatures: &Signatures) -> Result<Vec<Findin
         .filter_map(|file| file.parent())
         .collect();
     if failures.is_empty() && !files.iter().any(|file| is_passed_run(file)) {
-        return explain_logs(root, &files, signatures);
+        return explain_logs(root, signatures);
     }
     let mut each: Vec<(usize, Finding)> = Vec::new();
+    let mut notes = Vec::new();
     for failure in failures {
         // `root` may lie above or below the run's own folder.
         let failure = failure
@@ -38,10 +43,22 @@ pub(crate) fn explain(root: &Path, signatures: &Signatures) -> Result<Vec<Findin
             .ok()
             .and_then(|root| Some(run.strip_prefix(root).ok()?.to_owned()))
             .unwrap_or_default();
-        for (rank, mut finding) in explain_failure(run, &failure, signatures)
-            .into_iter()
-            .enumerate()
-        {
+        let mut findings = explain_failure(run, &failure, signatures);
+        if findings.is_empty() {
+            let record = JsonFile::read(run, &failure.join("failure.json"));
+            let Some(Failure { message, .. }) = record.parse() else {
+                notes.push(format!(
+                    "{} is damaged.",
+                    failure.join("failure.json").display()
+                ));
+                continue;
+            };
+            findings.push(Finding {
+                evidence: vec![record.evidence("\"message\"")],
+                ..Finding::unexplained(&message)
+            });
+        }
+        for (rank, mut finding) in findings.into_iter().enumerate() {
             for evidence in &mut finding.evidence {
                 evidence.file = relative(Path::new(""), &above.join(&evidence.file));
             }
@@ -52,7 +69,7 @@ pub(crate) fn explain(root: &Path, signatures: &Signatures) -> Result<Vec<Findin
     let mut findings = Vec::new();
     each.into_iter()
         .for_each(|(_, finding)| fold_into(&mut findings, finding));
-    Ok(findings)
+    Ok(Explanation { findings, notes })
 }
 
 fn is_passed_run(file: &Path) -> bool {
@@ -68,30 +85,34 @@ fn is_passed_run(file: &Path) -> bool {
             })
 }
 
-fn explain_logs(
-    root: &Path,
-    files: &[PathBuf],
-    signatures: &Signatures,
-) -> Result<Vec<Finding>, InputError> {
-    let (mut reader, mut tally) = (LogReader::new(signatures), Tally::new(signatures));
-    let mut read = false;
+/// Diagnoses all the logs and the objects' statuses below `root` together, whoever's they are.
+pub fn explain_logs(root: &Path, signatures: &Signatures) -> Result<Explanation, InputError> {
+    let files = &files_in(root);
+    let (mut reader, mut tally) = (LogReader::guessing(signatures), Tally::new(signatures));
+    let (mut read, mut notes) = (false, Vec::new());
     for path in files {
         let name = relative(root, path);
         if is_log(path) {
+            let extent = File::open(path)
+                .map_err(|error| InputError::new(&name, None, format!("cannot read it: {error}")))
+                .and_then(|file| {
+                    reader.read(&name, file, |entry, seen| tally.add(&name, entry, seen))
+                });
+            tally.end_file(extent.as_ref().map_or(u64::MAX, |extent| extent.lines));
+            read |= extent.as_ref().is_ok_and(|extent| extent.lines > 0);
             // One damaged file must not hide what the others say.
-            read |= File::open(path).is_ok_and(|file| {
-                reader
-                    .read(&name, file, |entry, seen| tally.add(&name, entry, seen))
-                    .is_ok()
-            });
+            notes.extend(extent.map_or_else(
+                |error| Some(error.to_string()),
+                |extent| extent.shortfall(&name),
+            ));
         } else if name.ends_with(".yaml")
             && path
                 .components()
                 .any(|part| part.as_os_str() == "resources")
         {
-            read |= read_status(&name, path, &mut reader, &mut tally).is_ok();
+            read |= read_status(&name, path, &reader, &mut tally).is_ok();
+            tally.end_file(0);
         }
-        tally.end_file();
     }
     if !read {
         return Err(InputError::new(
@@ -100,5 +121,30 @@ fn explain_logs(
             "holds no readable log (*.log, *.txt, junit*.xml, or one of them gzipped)",
         ));
     }
-    Ok(tally.findings())
+    let mut explanation = tally.explanation();
+    if all_tests_passed(files) {
+        // Among a job's hundreds of logs, some always end on an error.
+        explanation
+            .findings
+            .retain(|finding| finding.confidence != Confidence::Guess);
+        explanation.notes = vec!["Its JUnit reports show no failed test.".to_owned()];
+    }
+    if notes.len() > MAX_NOTES {
+        let more = notes.drain(MAX_NOTES..).len();
+        notes.push(format!("{more} more files are damaged or cut short."));
+    }
+    explanation.notes.extend(notes);
+    Ok(explanation)
+}
+
+fn all_tests_passed(files: &[PathBuf]) -> bool {
+    let passed = |file: &PathBuf| {
+        fs::read_to_string(file).is_ok_and(|report| {
+            report.contains("</testsuite>")
+                && !report.contains("<failure")
+                && !report.contains("<error")
+        })
+    };
+    let mut reports = files.iter().filter(|file| is_junit(file)).peekable();
+    reports.peek().is_some() && reports.all(passed)
 }

@@ -5,6 +5,7 @@
 
 mod azure_error;
 mod classify;
+mod condition;
 mod failure;
 mod files;
 mod finding;
@@ -24,7 +25,8 @@ use kubetrial_model::text::InputError;
 
 pub use classify::{Verdict, classify};
 pub use failure::{Failure, explain_failure};
-pub use finding::{Blame, Candidate, Confidence, Evidence, Finding};
+pub use finding::{Blame, Candidate, Confidence, Evidence, Explanation, Finding, harmless};
+pub use folder::explain_logs;
 pub use signatures::Signatures;
 
 /// The error codes of Azure's in `message`, the most specific first.
@@ -35,8 +37,7 @@ pub fn azure_codes(message: &str) -> Vec<String> {
 }
 
 /// Diagnoses a log, gzipped or not, or an artifacts folder of kubetrial or of CAPZ.
-/// The likeliest cause comes first, and a healthy log gives none.
-pub fn explain(path: &Path, signatures: &Signatures) -> Result<Vec<Finding>, InputError> {
+pub fn explain(path: &Path, signatures: &Signatures) -> Result<Explanation, InputError> {
     if path.is_dir() {
         return folder::explain(path, signatures);
     }
@@ -51,9 +52,23 @@ pub fn explain_reader(
     name: &str,
     reader: impl Read,
     signatures: &Signatures,
-) -> Result<Vec<Finding>, InputError> {
+) -> Result<Explanation, InputError> {
     let mut tally = log::Tally::new(signatures);
-    log::LogReader::new(signatures)
+    let extent = log::LogReader::guessing(signatures)
         .read(name, reader, |entry, seen| tally.add(name, entry, seen))?;
-    Ok(tally.findings())
+    tally.end_file(extent.lines);
+    let mut explanation = tally.explanation();
+    let is_guess = |finding: &Finding| finding.confidence == Confidence::Guess;
+    if let Some(why) = extent
+        .unreadable()
+        .filter(|_| explanation.findings.iter().all(is_guess))
+    {
+        return Err(InputError::new(name, None, why));
+    }
+    // One pasted error is no log either, and needs no remark.
+    if explanation.findings.is_empty() || !extent.is_excerpt() {
+        explanation.notes.extend(extent.oddity(name));
+    }
+    explanation.notes.extend(extent.shortfall(name));
+    Ok(explanation)
 }

@@ -13,7 +13,7 @@ use regex::Regex;
 use crate::azure_error::pattern;
 use crate::files::{files_in, is_log, relative};
 use crate::json_file::JsonFile;
-use crate::log::{Entry, LogReader, Observation, Ranked, Tally, line};
+use crate::log::{Entry, Form, LogReader, Observation, Ranked, Tally, line};
 use crate::status::read_status;
 use crate::{Failure, Signatures};
 
@@ -104,32 +104,24 @@ pub(crate) fn read_logs(
     for (log, path) in logs.into_iter().filter(|(_, path)| is_log(path)) {
         let name = relative(artifacts, &path);
         // Evidence is collected from a cluster in trouble, so any file may be missing or damaged.
-        if let Ok(file) = File::open(&path) {
-            reader
-                .read(&name, file, |entry, seen| {
-                    sorter.sort(log, &name, entry, seen)
-                })
-                .ok();
-        }
-        sorter.own.end_file();
-        sorter.shared.end_file();
+        let extent = File::open(&path).ok().and_then(|file| {
+            let sort = |entry: Entry, seen: &Observation| sorter.sort(log, &name, entry, seen);
+            reader.read(&name, file, sort).ok()
+        });
+        let lines = extent.map_or(u64::MAX, |extent| extent.lines);
+        sorter.own.end_file(lines);
+        sorter.shared.end_file(lines);
     }
     if sorter.test_namespace.is_none() {
         for path in files_in(&resources).iter().filter(|path| {
             path.extension()
                 .is_some_and(|extension| extension == "yaml")
         }) {
-            read_status(
-                &relative(artifacts, path),
-                path,
-                &mut reader,
-                &mut sorter.own,
-            )
-            .ok();
+            read_status(&relative(artifacts, path), path, &reader, &mut sorter.own).ok();
         }
     }
     if let Some(seen) = reader
-        .observe(failure.message.as_bytes())
+        .observe(&failure.message, Form::FailedTest)
         .filter(|seen| seen.error.is_some())
     {
         sorter
@@ -142,17 +134,29 @@ pub(crate) fn read_logs(
             .neighbours
             .contains(finding.code.as_ref().unwrap_or(&finding.id))
     });
-    Logged {
-        own: sorter.own.ranked(),
-        shared,
+    let mut own = sorter.own.ranked();
+    for ranked in [&mut own, &mut shared] {
+        ranked.retain(|ranked| !ranked.healed);
     }
+    Logged { own, shared }
 }
 
 impl Sorter<'_> {
     fn sort(&mut self, log: Log, file: &str, entry: Entry, seen: &Observation) {
+        let is_routine = |index| self.signatures.get(index).routine;
+        match &seen.error {
+            // The machines that other tests add and remove cause these.
+            Some(error)
+                if is_routine(error.index) && self.test_namespace.is_some() && log != Log::Own =>
+            {
+                return;
+            }
+            None if !seen.success && seen.cures.is_empty() => return,
+            _ => {}
+        }
         // Anyone's success shows that an error which names nobody has passed.
         if log == Log::Workload
-            && seen.error.is_none()
+            && seen.success
             && seen.namespace.is_some()
             && self.in_span(entry.bytes) == Some(true)
         {

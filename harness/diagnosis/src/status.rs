@@ -7,30 +7,32 @@ use kubetrial_model::text::{self, InputError};
 use kubetrial_model::yaml;
 
 use crate::Evidence;
-use crate::log::{LogReader, Tally, line};
+use crate::condition::Condition;
+use crate::log::{Form, LogReader, Tally, line};
 
 /// Adds its failure message and its unmet conditions to `tally`.
 pub(crate) fn read_status(
     name: &str,
     path: &Path,
-    reader: &mut LogReader,
+    reader: &LogReader,
     tally: &mut Tally,
 ) -> Result<(), InputError> {
     let source = text::read(path)?;
     for document in yaml::documents(name, &source)? {
+        let failure = document.value.text("/status/failureMessage");
+        let failure = failure.map(|message| (message, reader.observe(message, Form::Condition)));
         let conditions = document.value.items("/status/conditions").iter();
-        let unmet = conditions.filter(|condition| {
-            !condition.is("/status", "True") && !condition.is("/severity", "Info")
-        });
-        let messages = document
-            .value
-            .text("/status/failureMessage")
-            .into_iter()
-            .chain(unmet.filter_map(|condition| condition.text("/message")));
-        for seen in messages
-            .filter_map(|message| reader.observe(message.as_bytes()))
-            .filter(|seen| seen.error.is_some())
-        {
+        let conditions = conditions
+            .filter(|condition| !condition.is("/severity", "Info"))
+            .filter_map(|condition| {
+                Some((
+                    condition.text("/message")?,
+                    reader.observe_condition(&Condition::from_json(condition)),
+                ))
+            });
+        for (message, seen) in failure.into_iter().chain(conditions) {
+            let Some(seen) = seen else { continue };
+            let start = line::clip(message.lines().next().unwrap_or_default(), 24);
             tally.add_with(&seen, |focus| {
                 let status = || {
                     (1..)
@@ -38,7 +40,8 @@ pub(crate) fn read_status(
                         .skip_while(|(_, line)| !line.starts_with("status:"))
                 };
                 let (number, text) = status()
-                    .find(|(_, line)| line.contains(focus))
+                    .find(|(_, line)| !focus.is_empty() && line.contains(focus))
+                    .or_else(|| status().find(|(_, line)| line.contains(start)))
                     .or_else(|| status().next())
                     .unwrap_or((1, ""));
                 Evidence {

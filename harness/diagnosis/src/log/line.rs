@@ -1,11 +1,32 @@
 //! The shapes of log lines: prefixes, klog headers, continuations and escapes.
 
-use memchr::memchr;
+use memchr::{memchr, memrchr};
 
 const ESCAPE: u8 = 0x1b;
 const KLOG_HEADER: &[u8] = b"0000 00:00:00";
 
-/// How the later lines of autorest, azcore and Azure CLI errors begin.
+const VERDICTS: &[&[u8]] = &[
+    b"FAILED",
+    b"FAIL",
+    b"Fail",
+    b"PANICKED",
+    b"TIMEDOUT",
+    b"ERROR",
+    b"FATAL",
+];
+
+/// How a failed test's message begins, in Ginkgo 2 and, without a verdict, in Ginkgo 1.
+const TEST_FAILURES: &[&str] = &[
+    "[FAILED] ",
+    "[PANICKED] ",
+    "[TIMEDOUT] ",
+    "Timed out after ",
+    "Unexpected error:",
+    "Expected success, but got an error",
+    "Expected an error to have occurred",
+];
+
+/// How the later lines of autorest, azcore and Azure CLI errors, and of Go's panics, begin.
 const CONTINUATIONS: &[&str] = &[
     "}",
     "]",
@@ -25,6 +46,9 @@ const CONTINUATIONS: &[&str] = &[
     "Timestamp:",
     "Response contained no body",
     "To troubleshoot",
+    "[signal SIG",
+    "goroutine ",
+    "created by ",
 ];
 
 /// Escapes of Go, JSON and XML, and the quotes of word processors.
@@ -93,19 +117,27 @@ fn prefix_length(text: &[u8]) -> Option<usize> {
     match text.first()? {
         b'[' => {
             let tag = &text[1..memchr(b']', near())?];
-            (tag.first()?.is_ascii_digit() || !tag.iter().any(|byte| b" \"{".contains(byte)))
+            // The kernel pads its clock with spaces. Ginkgo's verdicts and levels are no prefix.
+            let is_time = tag.trim_ascii_start().first()?.is_ascii_digit();
+            let is_verdict = VERDICTS.contains(&tag);
+            (is_time || !is_verdict && !tag.iter().any(|byte| b" \"{".contains(byte)))
                 .then_some(tag.len() + 2)
         }
         b'0'..=b'9' if dates.iter().any(|date| shaped(text, date)) => Some(time_at(11)),
         b'0'..=b'9' if shaped(text, b"00:00:00") => Some(time_at(0)),
+        // Markdown's quotation.
+        b'>' if text.starts_with(b"> ") => Some(1),
         // A container runtime's own file.
         b's' if text.starts_with(b"stderr F") || text.starts_with(b"stdout F") => Some(8),
         // `Jun 04 20:22:04`, which the journal follows with `host unit[7]:`.
-        b'A'..=b'S' if shaped(text.get(3..)?, b" 00 00:00:00 ") => {
-            let mut words = near().get(16..)?.splitn(3, |byte| *byte == b' ');
+        b'A'..=b'S' if shaped(text.get(3..)?, b" 00 00:00:00") => {
+            let stamp = time_at(7);
+            let mut words = near().get(stamp + 1..)?.splitn(3, |byte| *byte == b' ');
             Some(match (words.next(), words.next()) {
-                (Some(host), Some(unit)) if unit.ends_with(b"]:") => 17 + host.len() + unit.len(),
-                _ => 15,
+                (Some(host), Some(unit)) if unit.ends_with(b"]:") => {
+                    stamp + 2 + host.len() + unit.len()
+                }
+                _ => stamp,
             })
         }
         b'I' | b'W' | b'E' | b'F' if shaped(&text[1..], KLOG_HEADER) => None,
@@ -114,11 +146,20 @@ fn prefix_length(text: &[u8]) -> Option<usize> {
     }
 }
 
-/// The length of Docker Compose's `name  |`, or of the job and step before a time in `gh run view`.
+/// The length of Docker Compose's `name  |`, of a console's `unit[7]:`, or of the job and step before a time in `gh run view`.
 fn origin_length(line: &[u8]) -> Option<usize> {
     let is_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_.-".contains(byte);
-    let after_name = line[line.iter().take_while(is_name).count()..].strip_prefix(b" ");
-    if let Some([b'|', rest @ ..]) = after_name.map(<[u8]>::trim_ascii_start) {
+    let after_name = &line[line.iter().take_while(is_name).count()..];
+    if let Some(process) = after_name.strip_prefix(b"[") {
+        let digits = process
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count();
+        return process[digits..]
+            .strip_prefix(b"]:")
+            .map(|rest| line.len() - rest.len());
+    }
+    if let Some([b'|', rest @ ..]) = after_name.strip_prefix(b" ").map(<[u8]>::trim_ascii_start) {
         return Some(line.len() - rest.len());
     }
     let after_step = memchr::memchr_iter(b'\t', line).nth(1)? + 1;
@@ -126,7 +167,7 @@ fn origin_length(line: &[u8]) -> Option<usize> {
 }
 
 /// Drops what log collectors and terminals put before the line that `text` starts with.
-fn without_prefixes(text: &[u8]) -> &[u8] {
+pub(crate) fn without_prefixes(text: &[u8]) -> &[u8] {
     let mut text = skip_colours(text);
     while let Some(length) = prefix_length(text) {
         let rest = skip_colours(&text[length..]);
@@ -159,10 +200,60 @@ pub(super) fn continues(text: &[u8]) -> bool {
         [b'{' | b'[', rest @ ..] if matches!(skip_colours(rest), [] | [b'\r' | b'\n', ..]) => true,
         // klog indents a value of several lines with tabs, and closes it with ` >`.
         _ if line.starts_with(b"\t") || line.starts_with(b" >") => true,
+        _ if is_stack_frame(content) => true,
         _ => CONTINUATIONS
             .iter()
             .any(|start| content.starts_with(start.as_bytes())),
     }
+}
+
+/// Whether `text` starts with `package.function(0x1, ...)` or `/path/file.go:1`.
+fn is_stack_frame(text: &[u8]) -> bool {
+    let text = &text[..text.len().min(400)];
+    let line = text[..end_of(text, 0)].trim_ascii_end();
+    let word = line.split(|&byte| byte == b' ').next().unwrap_or_default();
+    let is_call = line.ends_with(b")")
+        && word.contains(&b'(')
+        && (word.contains(&b'.') || word.starts_with(b"panic("));
+    is_call || word.starts_with(b"/") && memchr::memmem::find(word, b".go:").is_some()
+}
+
+/// Whether `line` is the first of a failed test's message, and not one that only tells where or when.
+pub(super) fn begins_test_failure(line: &[u8]) -> bool {
+    let content = skip_colours(without_prefixes(line).trim_ascii_start());
+    let content = content
+        .strip_prefix(b"{")
+        .unwrap_or(content)
+        .trim_ascii_start();
+    let mut rests = TEST_FAILURES
+        .iter()
+        .filter_map(|start| content.strip_prefix(start.as_bytes()));
+    // systemd marks a unit that failed in the same way.
+    let others = ["in [", "[", "Failed to start ", "Failed to mount "];
+    rests.any(|rest| {
+        !others
+            .iter()
+            .any(|other| rest.starts_with(other.as_bytes()))
+    })
+}
+
+/// Whether `line` comes after a failed test's message.
+pub(super) fn follows_test_failure(line: &[u8]) -> bool {
+    let content = flatten(line);
+    let is_next = ["In [", "STEP", "INFO: ", "Full Stack Trace"]
+        .iter()
+        .any(|start| content.starts_with(start));
+    content.is_empty() || is_next || klog(line).is_some()
+}
+
+/// The start of the line that holds `offset`.
+pub(crate) fn start_of(text: &[u8], offset: usize) -> usize {
+    memrchr(b'\n', &text[..offset]).map_or(0, |newline| newline + 1)
+}
+
+/// The start of the line after the one that holds `offset`.
+pub(crate) fn end_of(text: &[u8], offset: usize) -> usize {
+    memchr(b'\n', &text[offset..]).map_or(text.len(), |newline| offset + newline + 1)
 }
 
 /// An entry's klog level, and the entry without the parts that change from one repeat to the next.

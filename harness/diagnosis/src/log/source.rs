@@ -18,16 +18,25 @@ const UNSUPPORTED: &[(&[u8], &str)] = &[
     (b"BZh9", "bzip2"),
 ];
 
-/// The bytes of the log, as UTF-8 that may hold invalid sequences.
-pub(super) fn open<'a>(reader: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
-    let mut reader: Box<dyn Read + 'a> = Box::new(reader);
+/// The bytes of a log, as UTF-8 that may hold invalid sequences.
+pub(super) struct Source<'a> {
+    reader: Box<dyn Read + 'a>,
+    /// Whether a gzip stream ended before its end.
+    pub is_cut: bool,
+}
+
+pub(super) fn open<'a>(reader: impl Read + 'a) -> io::Result<Source<'a>> {
+    let mut source = Source {
+        reader: Box::new(reader),
+        is_cut: false,
+    };
     let mut layers = 0;
     loop {
         let mut head = vec![0; 512];
-        let length = fill(&mut reader, &mut head)?;
+        let length = source.fill(&mut head)?;
         head.truncate(length);
         if head.starts_with(GZIP) && layers < MAX_GZIP_LAYERS {
-            reader = Box::new(MultiGzDecoder::new(Cursor::new(head).chain(reader)));
+            source.reader = Box::new(MultiGzDecoder::new(Cursor::new(head).chain(source.reader)));
             layers += 1;
             continue;
         }
@@ -43,8 +52,8 @@ pub(super) fn open<'a>(reader: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>>
             return Err(io::Error::other("the gzip stream is empty or cut short"));
         }
         let (encoding, mark) = text::encoding_of(&head);
-        let rest = Cursor::new(head.split_off(mark)).chain(reader);
-        return Ok(if encoding == encoding_rs::UTF_8 {
+        let rest = Cursor::new(head.split_off(mark)).chain(source.reader);
+        source.reader = if encoding == encoding_rs::UTF_8 {
             Box::new(rest)
         } else {
             Box::new(
@@ -52,23 +61,29 @@ pub(super) fn open<'a>(reader: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>>
                     .encoding(Some(encoding))
                     .build(rest),
             )
-        });
+        };
+        return Ok(source);
     }
 }
 
-/// Reads until `buffer` is full or the log ends. A gzip stream that was cut short just ends.
-pub(super) fn fill(reader: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
-    let mut length = 0;
-    while length < buffer.len() {
-        match reader.read(&mut buffer[length..]) {
-            Ok(0) => break,
-            Ok(read) => length += read,
-            Err(error) if error.kind() == ErrorKind::UnexpectedEof => break,
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
+impl Source<'_> {
+    /// Reads until `buffer` is full or the log ends. A gzip stream that was cut short just ends.
+    pub fn fill(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut length = 0;
+        while length < buffer.len() {
+            match self.reader.read(&mut buffer[length..]) {
+                Ok(0) => break,
+                Ok(read) => length += read,
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+                    self.is_cut = true;
+                    break;
+                }
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
         }
+        Ok(length)
     }
-    Ok(length)
 }
 
 /// Undoes what pasting does to a log: no-break spaces, and `\r` for a line's end. Returns the new length.

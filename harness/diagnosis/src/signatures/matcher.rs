@@ -30,7 +30,7 @@ const TRIGGERS: &[&str] = &[
     "xceed",
     "nvalid",
     "hrottled",
-    "rate limited",
+    "rate limit",
     "BackOff",
     "nsured",
     "eleted load",
@@ -38,6 +38,11 @@ const TRIGGERS: &[&str] = &[
     "uccessfully",
     "Succeeded",
     "has completed",
+    "False",
+    "NotReady",
+    "atal",
+    "became ready",
+    "Created route",
 ];
 /// What every labelled Azure code comes with.
 const ERROR_MARKS: &[&str] = &["code", "AADSTS", "ERROR: (", ") with error: "];
@@ -73,6 +78,7 @@ struct Rule {
     text: Vec<usize>,
     with: Vec<Vec<usize>>,
     unless: Vec<usize>,
+    cured_by: Vec<usize>,
 }
 
 impl Matcher {
@@ -96,6 +102,7 @@ impl Matcher {
                 .map(|group| group.split('|').map(&mut id).collect())
                 .collect(),
             unless: signature.unless.iter().map(|phrase| id(phrase)).collect(),
+            cured_by: signature.cured_by.iter().map(|phrase| id(phrase)).collect(),
         });
         let rules = rules.collect();
         // Kubernetes has reasons of the same names as the transient codes.
@@ -112,7 +119,7 @@ impl Matcher {
 
         let leads = signatures
             .iter()
-            .flat_map(|signature| &signature.text)
+            .flat_map(|signature| signature.text.iter().chain(&signature.cured_by))
             .chain(codes())
             .chain(successes);
         let mut any_case = AhoCorasick::builder();
@@ -206,6 +213,17 @@ impl Matcher {
             })
     }
 
+    pub fn cured_by(&self, text: &str) -> Vec<usize> {
+        let found = self.phrases_in(text);
+        let is_cured = |index: &usize| {
+            self.rules[*index]
+                .cured_by
+                .iter()
+                .any(|&id| found[id].is_some())
+        };
+        (0..self.rules.len()).filter(is_cured).collect()
+    }
+
     /// Where each phrase first occurs.
     fn phrases_in(&self, text: &str) -> Vec<Option<Range<usize>>> {
         let mut found = vec![None; self.phrases.patterns_len()];
@@ -250,29 +268,38 @@ fn sentence(text: &str, phrase: Range<usize>) -> Option<String> {
         .max()
         .map_or(0, |at| at + 2);
     let after = &text[phrase.end..];
-    // Stop at the next key of a structured entry.
+    // Stop at the next key of a structured entry, unless it holds the error.
     let is_key = |rest: &str| {
         rest.split(' ')
             .next()
             .is_some_and(|word| word.contains('='))
     };
+    let is_error = |rest: &str| rest.starts_with("err=") || rest.starts_with("\"error\"=");
     let end = after
         .match_indices("\" ")
         .map(|(at, _)| at)
-        .find(|at| is_key(&after[at + 2..]));
+        .find(|at| is_key(&after[at + 2..]) && !is_error(&after[at + 2..]));
     let end = [
         end,
         after.find("\",\""),
         after.find("\"}"),
         after.find(" > "),
+        after.find(" [signal SIG"),
+        after.find(" goroutine "),
     ]
     .into_iter()
     .flatten()
     .min()
     .unwrap_or(after.len());
     let mut sentence = &text[start..phrase.end + end];
-    if sentence.matches('"').count() % 2 == 1 {
+    if sentence.matches('"').count() % 2 == 1 || sentence.contains("=\"") {
         sentence = sentence.trim_end_matches('"');
     }
-    (sentence.len() > phrase.len() + 3).then(|| azure_error::shorten(sentence))
+    let sentence = sentence
+        .strip_prefix('"')
+        .filter(|rest| rest.contains("=\""))
+        .unwrap_or(sentence)
+        .replace("\" err=\"", ": ")
+        .replace("\" \"error\"=\"", ": ");
+    (sentence.len() > phrase.len() + 3).then(|| azure_error::shorten(&sentence))
 }

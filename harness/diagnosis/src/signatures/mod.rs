@@ -19,8 +19,12 @@ const BUILT_IN: &[&str] = &[
     include_str!("../../signatures/capacity.yaml"),
     include_str!("../../signatures/load-balancers.yaml"),
     include_str!("../../signatures/machines.yaml"),
+    include_str!("../../signatures/joining.yaml"),
+    include_str!("../../signatures/pod-network.yaml"),
+    include_str!("../../signatures/controllers.yaml"),
     include_str!("../../signatures/retries.yaml"),
     include_str!("../../signatures/fallbacks.yaml"),
+    include_str!("../../signatures/routine.yaml"),
     include_str!("../../signatures/checks.yaml"),
 ];
 
@@ -62,7 +66,7 @@ impl Signatures {
         } = SignatureFile::parse(&name, &text::read(path)?)?;
         let phrases = signatures
             .iter()
-            .flat_map(|signature| &signature.text)
+            .flat_map(|signature| signature.text.iter().chain(&signature.cured_by))
             .chain(&successes);
         let user_phrases: Vec<String> = phrases.chain(&self.0.user_phrases).cloned().collect();
         let kept = self
@@ -104,6 +108,11 @@ impl Signatures {
 
     pub(crate) fn is_success(&self, text: &str) -> bool {
         self.0.matcher.successes.is_match(text)
+    }
+
+    /// The signatures whose errors `text` shows to be over.
+    pub(crate) fn cured_by(&self, text: &str) -> Vec<usize> {
+        self.0.matcher.cured_by(text)
     }
 
     pub(crate) fn find(&self, text: &str, quiet: bool) -> Option<Match> {

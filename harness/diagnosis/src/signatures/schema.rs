@@ -36,6 +36,8 @@ pub(crate) struct Signature {
     pub errors_only: bool,
     pub repeats: u64,
     pub until_success: bool,
+    pub cured_by: Vec<String>,
+    pub routine: bool,
     pub transient: bool,
     pub symptom: bool,
     pub ignore: bool,
@@ -104,6 +106,7 @@ impl Signature {
             .text
             .iter()
             .chain(&self.unless)
+            .chain(&self.cured_by)
             .map(String::as_str)
             .chain(alternatives);
         if self.id.is_empty() {
@@ -121,6 +124,11 @@ impl Signature {
         } else {
             phrases.any(too_short).then_some(TOO_SHORT)
         }
+    }
+
+    /// Whether only the entries count that nothing has shown to be over.
+    pub fn passes(&self) -> bool {
+        self.until_success || self.routine || !self.cured_by.is_empty()
     }
 
     /// Its finding, with no evidence yet. `detail` is the error in its own words.

@@ -139,7 +139,9 @@ fn a_tests_own_error_outranks_a_symptom() {
     let run = Run::failed(json!({"check": "leak"})).with(&format!("{FAILURE}/events.log"), event);
     assert_eq!(ids(&run.findings()), ["resource-locked", "leak"]);
     assert_eq!(
-        explain(run.path(), &Signatures::built_in()).unwrap(),
+        explain(run.path(), &Signatures::built_in())
+            .unwrap()
+            .findings,
         run.findings()
     );
 }
@@ -150,10 +152,17 @@ fn a_run_that_passed_has_no_finding_whatever_its_logs_say() {
     let run = Run::empty()
         .with(PROVIDER_LOG, &unattributed("10:00:05", "ScopeLocked"))
         .with("results.json", &results("passed"));
-    assert_eq!(explain(run.path(), &Signatures::built_in()).unwrap(), []);
+    assert_eq!(
+        explain(run.path(), &Signatures::built_in())
+            .unwrap()
+            .findings,
+        []
+    );
     let run = run.with("results.json", &results("failed"));
     assert_eq!(
-        ids(&explain(run.path(), &Signatures::built_in()).unwrap()),
+        ids(&explain(run.path(), &Signatures::built_in())
+            .unwrap()
+            .findings),
         ["resource-locked"]
     );
 }
@@ -178,10 +187,68 @@ fn capz_artifacts_are_read_whole() {
             &format!("artifacts/{PROVIDER_LOG}"),
             &sync_failed("default/web", "not a vmss instance"),
         );
-    let findings = explain(run.path(), &Signatures::built_in()).unwrap();
+    let findings = explain(run.path(), &Signatures::built_in())
+        .unwrap()
+        .findings;
     assert_eq!(ids(&findings), ["core-quota", "not-a-vmss-instance"]);
     assert_eq!(
         findings[1].evidence[0].file,
         format!("artifacts/{PROVIDER_LOG}")
+    );
+}
+
+#[test]
+fn a_failure_that_nothing_explains_is_quoted() {
+    let run = Run::failed(json!({"message": "the widget stayed blue"}));
+    let findings = explain(run.path(), &Signatures::built_in())
+        .unwrap()
+        .findings;
+    assert_eq!(
+        (ids(&findings), findings[0].summary.as_str()),
+        (vec!["unexplained"], "the widget stayed blue")
+    );
+}
+
+#[test]
+fn an_error_that_healed_or_is_routine_is_not_a_tests_finding() {
+    let stale = autorest(412, "PreconditionFailed", "Etag differs.");
+    let log = sync_failed("t-1/web", &format!("CreateOrUpdateVMSS: {stale}"))
+        + &crate::ensured("t-1/web")
+        + "E0601 10:00:30.1 1 kubelet.go:9] not ready: NetworkPluginNotReady\n";
+    assert_eq!(
+        Run::failed(json!({})).with(PROVIDER_LOG, &log).findings(),
+        []
+    );
+}
+
+#[test]
+fn a_jobs_failed_test_is_quoted_and_a_green_job_has_no_guess() {
+    let junit = |body: &str| {
+        format!("<testsuite>\n<testcase name=\"a\">\n{body}\n</testcase>\n</testsuite>\n")
+    };
+    let stray = "E0601 10:00:05.1 1 sidecar.go:9] the widget is jammed\n";
+    let run = Run::empty()
+        .with("pods/sidecar.log", stray)
+        .with("cut.log", "E0601 10:00:05.1 1 a.go:9] body: {\n");
+    let run = run.with(
+        "junit.xml",
+        &junit(r#"<failure message="No pool came up" type="failed">x</failure>"#),
+    );
+    let explanation = explain(run.path(), &Signatures::built_in()).unwrap();
+    assert_eq!(ids(&explanation.findings), ["failed-test"]);
+    assert_eq!(
+        explanation.findings[0].summary,
+        "A test failed (No pool came up)"
+    );
+    assert!(
+        explanation.notes[0].starts_with("cut.log seems cut short"),
+        "{explanation}"
+    );
+    let run = run.with("junit.xml", &junit(""));
+    assert_eq!(
+        explain(run.path(), &Signatures::built_in())
+            .unwrap()
+            .findings,
+        []
     );
 }

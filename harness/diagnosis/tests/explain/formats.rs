@@ -165,7 +165,7 @@ proptest! {
         }
         let (first, second) = entries.as_bytes().split_at(split);
         let log = padding.as_bytes().chain(first).chain(second);
-        prop_assert_eq!(explain_reader("log", log, &Signatures::built_in()).unwrap(), expected);
+        prop_assert_eq!(explain_reader("log", log, &Signatures::built_in()).unwrap().findings, expected);
     }
 
     #[test]

@@ -4,7 +4,10 @@
 mod classify;
 mod folders;
 mod formats;
+mod guesses;
+mod inputs;
 mod meanings;
+mod nodes;
 mod run;
 mod signatures;
 mod state;
@@ -14,11 +17,18 @@ use kubetrial_diagnosis::{Finding, Signatures, explain_reader};
 const PROVIDERS: &str = "/subscriptions/0000/resourceGroups/wren/providers";
 
 fn diagnose(log: impl AsRef<[u8]>) -> Vec<Finding> {
-    explain_reader("log", log.as_ref(), &Signatures::built_in()).unwrap()
+    explain_reader("log", log.as_ref(), &Signatures::built_in())
+        .unwrap()
+        .findings
 }
 
 fn ids(findings: &[Finding]) -> Vec<&str> {
     findings.iter().map(|finding| finding.id.as_str()).collect()
+}
+
+/// Lines in which nothing happens.
+fn idle(lines: usize) -> String {
+    "I0601 10:00:07.000001       1 controller.go:9] \"Reconciling\" name=\"other\"\n".repeat(lines)
 }
 
 /// The service controller's report of `error` for `service`.

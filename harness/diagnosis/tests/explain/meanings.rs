@@ -50,6 +50,7 @@ E0601 10:00:04.1 1 memcache.go:9] error: {"reason":"ServiceUnavailable","code":5
 I0601 10:00:04.1 1 vm.go:9] statuses: [{"code":"ProvisioningState/succeeded"},{"code":"PowerState/running"}]
 I0601 10:00:04.1 1 request.go:9] Waited for 1s due to client-side throttling, not priority and fairness
 3s  Warning  FailedScheduling  pod/web  0/1 nodes are available: 1 node(s) had untolerated taint
+2s  Normal   Scheduled         pod/web  Successfully assigned a/web to n0
 "#,
     ]
     .concat();

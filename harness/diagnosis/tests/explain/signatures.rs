@@ -26,7 +26,9 @@ signatures:
     let log = sync_failed("a/web", &autorest(400, "SubnetIsFull", "Full."))
         + r#"msg="THE \"MOON\" IS FULL""#;
     assert_eq!(
-        ids(&explain_reader("log", log.as_bytes(), &signatures).unwrap()),
+        ids(&explain_reader("log", log.as_bytes(), &signatures)
+            .unwrap()
+            .findings),
         ["moon"]
     );
 }
