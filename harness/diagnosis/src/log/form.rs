@@ -25,8 +25,10 @@ pub(crate) enum Form {
     BadState,
     /// A condition that tells only of waiting.
     Waiting,
-    /// The wording of an error, in a line that has no level or a low one.
+    /// The wording of an error, in a line that has no level.
     Mention,
+    /// An error that was logged at a low level.
+    Aside,
 }
 
 /// The first that matches decides.
@@ -94,14 +96,11 @@ impl Form {
                 Some(condition) => condition.form(),
                 None => forms.next(),
             },
-            _ => {
-                let tells_of_error = ["rror", "ailed", "ailure", " err="]
-                    .iter()
-                    .any(|word| text.contains(word));
-                forms.find(|form| {
-                    *form == Self::WarningEvent || *form == Self::Mention && tells_of_error
-                })
-            }
+            _ if forms.any(|form| form == Self::WarningEvent) => Some(Self::WarningEvent),
+            _ => ["rror ", "rror:", "ailed ", "ailed:", "failures=", " err="]
+                .iter()
+                .any(|word| text.contains(word))
+                .then_some(Self::Aside),
         }
     }
 
@@ -154,7 +153,7 @@ impl Form {
                 "An object is in a bad state",
                 "Run kubectl describe on it, and for a pod kubectl logs --previous.",
             ),
-            Self::Error | Self::Mention => (
+            Self::Error | Self::Mention | Self::Aside => (
                 "first-error",
                 "No signature knows this error",
                 "Read the lines before it, and look for its words in the source of the program that logged it.",

@@ -149,7 +149,7 @@ impl Guesses {
                 if self.current.iter().all(|known| kind(known) != kind(&trail)) {
                     self.current.push(trail);
                 }
-            } else if (trail.form != Form::Mention || lines <= EXCERPT)
+            } else if (trail.form < Form::Mention || lines <= EXCERPT)
                 && self
                     .passed
                     .as_ref()

@@ -169,7 +169,7 @@ impl<'a> LogReader<'a> {
 
     fn interpret(&self, text: &str, quiet: bool, form: Option<Form>) -> Option<Observation> {
         let error = self.signatures.find(text, quiet);
-        let plain = error.is_none() && form.is_none_or(|form| form == Form::Mention);
+        let plain = error.is_none() && form.is_none_or(|form| form >= Form::Mention);
         let success = plain && self.signatures.is_success(text);
         let cures = if plain {
             self.signatures.cured_by(text)

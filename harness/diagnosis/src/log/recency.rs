@@ -47,6 +47,7 @@ impl Recency {
             Some(Form::WarningEvent | Form::Crash) if routine => within(0, LAST_WORDS),
             _ if routine => length <= EXCERPT || within(2, END),
             Some(Form::Crash) => true,
+            Some(Form::Aside) => length <= EXCERPT && within(0, LAST_WORDS),
             Some(Form::Mention) => length <= EXCERPT || within(0, LAST_WORDS),
             _ => {
                 length <= SHORT

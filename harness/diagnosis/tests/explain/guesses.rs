@@ -258,7 +258,9 @@ fn what_healthy_programs_say_is_no_finding() {
         "E0601 10:00:05.1 1 cache.go:9] getNodeIdentityByNodeName(vm) failed with not a vmss instance",
         "3s  Warning  VMIdentityNone  azuremachinepool/a  It is less secure",
         "    args:\n    - --log-level=error\n    failureThreshold: 3",
-        &CONDITIONS.replace("\"False\"\n    type: Widget", "\"True\"\n    type: Widget"),
+        &CONDITIONS.replace("severity: Error\n    status: \"False", "status: \"True"),
+        &("I0601 10:00:05.1 1 c.go:9] \"Error syncing, retrying\" err=\"stale\"\n".to_owned()
+            + &idle(9)),
     ] {
         assert_eq!(diagnose(log), [], "{log}");
     }
