@@ -16,7 +16,9 @@ function outcomeOf({ status, error, changes, injected }) {
   if (!changes) return answer;
   const brief = (change) => {
     const [sign, whole] = !("before" in change) ? ["+", "created"] : "after" in change ? ["~", "replaced"] : ["−", "deleted"];
-    return change.path ? `${sign}${change.path.replace(/(^|\.)properties\./g, "$1")}` : whole;
+    // From the innermost named child on.
+    const end = change.path.replace(/^.*\.(?=\w+\[)/, "").replace(/(^|\.)properties\./g, "$1");
+    return change.path ? `${sign}${end}` : whole;
   };
   return `${answer}  ${changes.map(brief).join("  ") || "changed nothing"}`;
 }

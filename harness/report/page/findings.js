@@ -16,13 +16,15 @@ function findingsView(view) {
   const [first, ...others] = findings;
   if (!first && !bug) return null;
   const write = first?.evidence.find(({ file }) => files.some(({ kind, path }) => kind === "calls" && path === file));
+  // The path below tells of the broken hop, which leaves the headline to who broke it.
+  const broken = first?.path?.hops.find((hop) => !hop.ok);
   return h(
     "section.findings",
     { "aria-label": "Findings" },
     h(
       "p.cause",
       null,
-      prose(bug ? bug.summary : headline(first)),
+      prose(bug ? bug.summary : write && broken ? headline(first).replace(`: ${broken.detail}`, ".") : headline(first)),
       write && [" ", h("a.write", { href: fragmentOf({ ...view, step: null, file: write.file, line: write.line }) }, "Show that write")],
     ),
     bug && h("p.bug.quiet", null, "The known failure ", h("b", null, bug.id), first && [". ", prose(headline(first))]),

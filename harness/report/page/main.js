@@ -75,7 +75,12 @@ function reveal(element, toTop) {
 
 function showTarget() {
   const target = detail.querySelector(".lacking, .target, .absent");
-  target?.scrollIntoView({ block: target.matches(".call") ? "start" : "center" });
+  if (target?.matches(".call")) {
+    reveal(target, true);
+    target.closest("section").scrollIntoView();
+  } else {
+    target?.scrollIntoView({ block: "center" });
+  }
   target?.querySelector("summary, a")?.focus({ preventScroll: true });
 }
 
