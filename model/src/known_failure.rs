@@ -244,6 +244,25 @@ mod tests {
     }
 
     #[test]
+    fn a_fix_holds_in_its_line_and_in_those_after_the_last() {
+        let known = entry("out-of-tree: '>=1.33', fixed-in: [1.34.9, 1.36.2]");
+        let affects = |release| known.affects(Tree::Out, release, |_| true);
+        let releases = [
+            (33, 20),
+            (34, 8),
+            (34, 9),
+            (35, 9),
+            (36, 1),
+            (36, 2),
+            (37, 0),
+        ];
+        let releases = releases.map(|(minor, patch)| Version::new(1, minor, patch));
+        let found = releases.each_ref().map(|release| affects(Some(release)));
+        assert_eq!(found, [true, true, false, true, true, false, false]);
+        assert!(!affects(None));
+    }
+
+    #[test]
     fn specs_are_named_by_patterns() {
         let entry = entry("spoiled-by: ['pools::*']");
         assert!(entry.fails("lb::internal") && !entry.fails("pools::settle"));

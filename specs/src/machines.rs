@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use kubetrial_harness::Exposure::{Internal, Public};
-use kubetrial_harness::{
-    ArmCall, Error, Need, Result, Service, Spec, Trial, Value, ensure, json,
-};
+use kubetrial_harness::{ArmCall, Error, Need, Result, Service, Spec, Trial, Value, ensure, json};
 
 use crate::recent::{EXCLUDE, controlling, idle_worker, machine_of, scale_set, spec};
 

@@ -60,7 +60,8 @@ async fn renamed(t: Trial) -> Result {
     let service = Service::new("web", &t.any_backend("web").await?, Public);
     for name in ["first", "second"] {
         let (id, _) = users_public_ip(&t, name).await?;
-        t.serve(&service.clone().annotation(NAME, id.name())).await?;
+        t.serve(&service.clone().annotation(NAME, id.name()))
+            .await?;
     }
     Ok(())
 }

@@ -29,6 +29,7 @@ mod resilience;
 mod runner;
 mod secrets;
 mod stand_in;
+mod steering;
 mod subscription;
 mod support;
 mod templates;
@@ -65,6 +66,7 @@ fn main() -> std::process::ExitCode {
         runner::known::tests,
         secrets::tests,
         stand_in::tests,
+        steering::tests,
         subscription::tests,
         templates::tests,
         yaml_specs::tests,

@@ -105,6 +105,53 @@ signatures:
     blame: cloud-provider
     summary: The provider did not leave Azure alone when it reconciled an unchanged Service
     next_step: Find the write in the activity log, and in the provider's log what it took to be different.
+  - id: surplus
+    check: surplus
+    blame: cloud-provider
+    summary: Azure holds a security rule or a probe that no Service asks for
+    next_step: Find the write that added it, or should have removed it, among the report's ARM calls.
+  - id: own-failure
+    check: own-failure
+    blame: cloud-provider
+    summary: A call of the provider's failed with nobody else at fault, which delays the sync even if a retry succeeds
+    next_step: Open that call in the report. For a stale etag, find the provider's earlier write that its cache missed.
+  - id: reads
+    check: reads
+    blame: cloud-provider
+    summary: One sync reads the same thing from Azure again and again, which leads to throttling in a large cluster
+    next_step: Show the reads among the report's ARM calls, and look for a cache that is refreshed inside a loop.
+  - id: rest
+    check: rest
+    blame: cloud-provider
+    summary: The provider changed Azure on a resync or a restart, though nothing had changed in Kubernetes
+    next_step: Open the last writes among the report's ARM calls. Their diffs show what the first sync left undone, or what the second undid.
+  - id: history
+    check: history
+    blame: cloud-provider
+    summary: What Azure holds for a Service depends on what happened to it earlier
+    next_step: Open the writes after the Service's last change, or after the fault, and look for the field that the provider did not put right.
+  - id: refusal
+    check: refusal
+    blame: cloud-provider
+    summary: The provider accepted a Service that it should refuse
+    next_step: Look in arm.json for what it made of the bad value.
+  - id: placement
+    check: placement
+    blame: cloud-provider
+    summary: The provider chose another load balancer or subscription than its settings call for
+    next_step: Compare the settings in the test's first step with the ARM calls that follow it.
+  - id: node-deletion
+    check: node-deletion
+    symptom: true
+    blame: cloud-provider
+    summary: The provider deleted a Node that should stay, or kept one whose machine is gone
+    next_step: Search the provider's log for the Node's name, to see what its lifecycle controller made of the machine.
+  - id: node-routes
+    check: node-routes
+    symptom: true
+    blame: cloud-provider
+    summary: The route table does not match the Nodes' pod ranges
+    next_step: Search the provider's log for route_controller, and check routeTableName in its azure.json.
   - id: unreachable
     check: unreachable
     confidence: guess

@@ -50,7 +50,11 @@ impl Trial {
     pub(super) fn is_thorough(&self) -> bool {
         let (context, cluster) = (&self.0.context, &self.0.cluster);
         let by_default = cluster.has_arm_controls && cluster.provider.is_since(CHECKED_SINCE);
-        context.settings.options.thorough.unwrap_or(by_default)
+        let chosen = context.settings.options.thorough;
+        if chosen.is_none() && !by_default {
+            context.bus.notice(NOT_THOROUGH);
+        }
+        chosen.unwrap_or(by_default)
     }
 
     /// Fails with each of `verdicts` that is no known failure which may happen anywhere.
@@ -99,3 +103,6 @@ impl Trial {
 
 /// The oldest out-of-tree release whose failures of these checks are on the list of known ones.
 const CHECKED_SINCE: u64 = 34;
+
+const NOT_THOROUGH: &str = "the checks rest, history, own-failure and reads are off, as they are \
+    on Azure and for providers before v1.34; KUBETRIAL_THOROUGH=true turns them on";

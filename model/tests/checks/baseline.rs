@@ -41,6 +41,7 @@ fn each_change_gets_its_verdict() {
         Altered { .. }, "foreign-change", "overprovision of" => changes(old(), |it| it.set(SCALE_SET, json!({"overprovision": true})));
         Altered { .. }, "foreign-change", "dnsSettings/domainNameLabel of" => changes(old(), |it| it.set(MINE, json!({"dnsSettings": {"domainNameLabel": "other"}})));
         Altered { .. }, "foreign-change", r#"tag team of publicIPAddresses/mine went from "blue" to nothing"# => changes(old(), |it| tagged(it, MINE, json!({"team": null})));
+        Altered { .. }, "foreign-change", "tag team of" => changes(old(), |it| tagged(it, MINE, json!({"team": null})).settings(json!({"systemTags": "cost, TE"})));
         Altered { .. }, "foreign-change", "tag team of" => changes(old(), |it| tagged(it, MINE, json!({"team": "red"})).settings(Value::Null));
         Altered { .. }, "foreign-change", "tag service of publicIPAddresses/mine went from nothing" => changes(old(), |it| tagged(it, MINE, json!({"service": "a/b"})).settings(json!({"tags": "a=b"})));
         Shrunk { .. }, "foreign-change", "capacity of the scale sets went from 3 to 2" => lost(old(), 3);

@@ -20,6 +20,8 @@ macro_rules! verdicts {
 }
 
 mod baseline;
+mod conduct;
+mod footprint;
 mod ownership;
 mod settings;
 mod views;

@@ -145,13 +145,17 @@ fn failed_and_abandoned_resources_are_named() {
         )
     };
     let emptied = || in_tree().remove("frontendIPConfigurations/{all-ports}");
+    let unprobed = || several().remove("loadBalancingRules/{web}-TCP-80");
     verdicts! { Unhealthy:
         Failed(_), "failed-state", "in the state Failed: natGateways/" => failed(in_tree(), "natGateways/demo-node-natgw-1");
         Failed(_), "failed-state", "routeTables/" => failed(in_tree(), "demo-node-routetable");
         Failed(_), "failed-state", "virtualMachines/1" => failed(in_tree(), "demo-mp-0/virtualMachines/1");
         Failed(_), "failed-state", "privateLinkServices/" => failed(out_of_tree(), "privateLinkServices/link");
         Abandoned(_), "leak", "without any frontend: loadBalancers/demo-internal" => check(emptied(), false);
+        IdleProbe(_), "leak", "without any rule: loadBalancers/demo/probes/cluster-service" => check(unprobed(), false);
     }
+    assert_eq!(check(unprobed(), true), []);
+    assert_eq!(check(several(), false), []);
     assert_eq!(check(emptied(), true), []);
     assert_eq!(check(in_tree(), false), []);
 }

@@ -38,7 +38,7 @@ fn settings_that_could_mislead_the_checks_are_named() {
         ),
         (json!({BALANCERS: [{"name": "a"}]}), "nodeIP"),
         (json!({BALANCERS: [{}], POOLS: "nodeIP"}), "no name"),
-        (json!({"loadBalancerResourceGroup": "a"}), "do not model"),
+        (json!({"networkResourceTenantID": "a"}), "do not model"),
         (json!({"brandNew": true}), "brandNew: they do not know it"),
     ] {
         let error = ProviderConfig::read(&written(settings), &[]).unwrap_err();

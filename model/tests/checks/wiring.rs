@@ -84,6 +84,12 @@ fn each_fault_gets_its_verdict() {
         "{namespace}-local",
     );
     let unassigned = json!([{"name": "demo"}, {"name": "lb-2"}]);
+    let selective = json!([{"name": "demo", "serviceLabelSelector": {"matchLabels": {"team": "a"}}}, {"name": "lb-2"}]);
+    let (link_service, ip) = (
+        "privateLinkServices/link",
+        "publicIPAddresses/demo-{tagged}",
+    );
+    let by_address = json!({"loadBalancerBackendPoolConfigurationType": "nodeIP"});
     verdicts! { Miswired:
         NoAddress, "wiring", "has no address" => old().addresses("web", &[]).faults("web");
         NoAddressOf(_), "wiring", "no IPv6 address" => new().addresses("both", &["203.0.113.3"]).faults("both");
@@ -109,6 +115,27 @@ fn each_fault_gets_its_verdict() {
         AnnotationIgnored { .. }, "wiring", "port_8081_health-probe_interval asks for 9" => new().set("probes/{tuned}-TCP-8081", json!({"intervalInSeconds": 7})).faults("tuned");
         AnnotationIgnored { .. }, "wiring", "num-of-probe asks for 3, but ARM has 2" => new().set("probes/{tuned}-TCP-80", json!({"probeThreshold": 2})).faults("tuned");
         AnnotationIgnored { .. }, "wiring", "port_80_health-probe_protocol asks" => old().port("web", json!({"appProtocol": "http"})).annotate("web", "port_80_health-probe_protocol", "Tcp").faults("web");
+        AnnotationIgnored { .. }, "wiring", "disable-tcp-reset asks for true" => new().annotate("tagged", "azure-load-balancer-disable-tcp-reset", "true").faults("tagged");
+        AnnotationIgnored { .. }, "wiring", "resource-group asks for other, but ARM has demo" => new().annotate("tagged", "azure-load-balancer-resource-group", "other").faults("tagged");
+        AnnotationIgnored { .. }, "wiring", "prefix-id asks for /a, but ARM has nothing" => new().annotate("tagged", "azure-pip-prefix-id", "/a").faults("tagged");
+        AnnotationIgnored { .. }, "wiring", "prefix-id-ipv6 asks" => new().annotate("both", "azure-pip-prefix-id-ipv6", "/a").faults("both");
+        AnnotationIgnored { .. }, "wiring", "pls-name asks for other, but ARM has link" => new().annotate("linked", "azure-pls-name", "other").faults("linked");
+        AnnotationIgnored { .. }, "wiring", "pls-resource-group asks" => new().annotate("linked", "azure-pls-resource-group", "other").faults("linked");
+        AnnotationIgnored { .. }, "wiring", "proxy-protocol asks for true" => new().annotate("linked", "azure-pls-proxy-protocol", "true").faults("linked");
+        AnnotationIgnored { .. }, "wiring", "count asks for 2, but ARM has 1" => new().annotate("linked", "azure-pls-ip-configuration-ip-address-count", "2").faults("linked");
+        AnnotationIgnored { .. }, "wiring", "subnet asks for other, but ARM has node-subnet" => new().annotate("linked", "azure-pls-ip-configuration-subnet", "other").faults("linked");
+        AnnotationIgnored { .. }, "wiring", "asks for 10.1.0.9, but ARM has 10.1.0.8" => new().annotate("linked", "azure-pls-ip-configuration-ip-address", "10.1.0.9").faults("linked");
+        AnnotationIgnored { .. }, "wiring", "fqdns asks for a, but ARM has a b" => new().annotate("linked", "azure-pls-fqdns", "a").set(link_service, json!({"fqdns": ["a", "b"]})).faults("linked");
+        AnnotationIgnored { .. }, "wiring", "visibility asks for *" => new().annotate("linked", "azure-pls-visibility", "*").faults("linked");
+        AnnotationIgnored { .. }, "wiring", "auto-approval asks for a" => new().annotate("linked", "azure-pls-auto-approval", "a").faults("linked");
+        NoPrivateLink(_), "wiring", "has none" => new().remove(link_service).faults("linked");
+        NoPrivateLink(_), "wiring", "has none" => new().remove(link_service).annotate("linked", "azure-pls-resource-group", "DEMO").faults("linked");
+        TagMissing { .. }, "wiring", "lacks the tag team=blue" => new().annotate("tagged", "azure-pip-tags", "team=blue").patch(ip, json!({"tags": {"team": "red"}})).faults("tagged");
+        TagMissing { .. }, "wiring", "lacks the IP tag RoutingPreference=Internet" => new().annotate("tagged", "azure-pip-ip-tags", "RoutingPreference=Internet").faults("tagged");
+        TagMissing { .. }, "wiring", "loadBalancers/demo-internal lacks the tag cost=1" => new().settings(json!({"tagsMap": {"cost": "1"}})).faults("linked");
+        WrongGroup(..), "wiring", "in resource group demo, not in other" => new().settings(json!({"loadBalancerResourceGroup": "other"})).faults("tagged");
+        WrongBalancer { .. }, "wiring", "only on lb-2" => several().balancers(selective).annotate("web", "azure-load-balancer-configurations", "").faults("web");
+        AdditionalKeptOut(_), "wiring", "asks for 192.0.2.1" => new().annotate("tagged", "azure-additional-public-ips", "192.0.2.1").faults("tagged");
 
         NoRule { .. }, "wiring", "no rule for TCP port 80" => old().remove(rule).faults("web");
         NoRule { .. }, "wiring", "no rule for UDP port 53" => old().set("loadBalancingRules/{udp}-UDP-53", json!({"protocol": "Tcp"})).faults("udp");
@@ -123,7 +150,7 @@ fn each_fault_gets_its_verdict() {
         WrongProbePort { .. }, "wiring", "port 10256, not the Service's nodePort" => old().set(probe, json!({"port": 10256})).faults("web");
         WrongProbePort { .. }, "wiring", "port 1, not the Service's nodePort" => old().settings(Value::Null).set(probe, json!({"port": 1})).faults("web");
         WrongProbePort { .. }, "wiring", "healthCheckNodePort" => old().set("probes/{local}-TCP-81", json!({"port": 10256})).faults("local");
-        WrongProbePort { .. }, "wiring", "not the Service's nodePort" => old().annotate("local", "azure-pls-create", "true").annotate("local", "azure-pls-proxy-protocol", "true").faults("local");
+        WrongProbePort { .. }, "wiring", "not the Service's nodePort" => linked_local().annotate("local", "azure-pls-proxy-protocol", "true").faults("local");
         WrongProbePort { .. }, "wiring", "the annotated port 10256" => new().annotate("tuned", "port_8081_health-probe_port", "10256").faults("tuned");
         WrongProbePort { .. }, "wiring", "the annotated port" => new().annotate("tuned", "port_8081_health-probe_port", "tcp-443").faults("tuned");
         NotTheSharedProbe { .. }, "wiring", "is Http :10256/, and the shared probe is Http :10256/healthz" => several().set(SHARED_PROBE, json!({"requestPath": "/"})).faults("web");
@@ -138,6 +165,11 @@ fn each_fault_gets_its_verdict() {
         StrangerLetIn(_), "exposed, traced", "outside the source ranges" => old().set("192.0.2.128_25", json!({"sourceAddressPrefix": "Internet"})).faults("ranged");
         StrangerLetIn(_), "exposed, traced", "in to 203.0.113.7:80" => new().set("allow_IPv4_802*cd", json!({"sourceAddressPrefix": "*"})).faults("tagged");
         StrangerLetIn(_), "exposed, traced", "in to 10.1.0.6:80" => new().remove("deny-all_IPv4").faults("guarded");
+        SurplusSource { .. }, "surplus", "lets 192.0.2.64/26 in" => old().copy("192.0.2.128_25", "more").set("securityRules/more", json!({"sourceAddressPrefix": "192.0.2.64/26"})).faults("ranged");
+        SurplusSource { .. }, "surplus", "lets Storage in" => new().copy("allow_IPv4_802*cd", "more").set("securityRules/more", json!({"sourceAddressPrefix": "Storage"})).faults("tagged");
+        SurplusSource { .. }, "surplus", "lets Internet in" => new().copy("allow_IPv4_d39*77", "more").set("securityRules/more", json!({"sourceAddressPrefix": "0.0.0.0/0"})).faults("both");
+        SurplusDenial(_), "surplus", "deny-all_IPv4 denies" => new().annotate("guarded", "azure-deny-all-except-load-balancer-source-ranges", "false").faults("guarded");
+        IdleProbe(_), "surplus", "no rule uses loadBalancers/demo/probes/spare" => several().copy(SHARED_PROBE, "spare").faults("web");
         RuleNotShared(..), "wiring", "both 203.0.113.7 and 203.0.113.8" => unshared().faults("first");
 
         NodesMissing { .. }, "pool-membership", "IPv4 address of demo-mp-0000001" => old().leave_pools(NIC).faults("web");
@@ -147,8 +179,21 @@ fn each_fault_gets_its_verdict() {
         NodesLinger { .. }, "pool-membership", "virtualMachines/1, whose Node is excluded or deleted" => old().label("Node/demo-mp-0000001", EXCLUDE).pool_faults("web");
         NodesLinger { .. }, "pool-membership", "virtualMachines/1, whose" => old().remove("Node/demo-mp-0000001").pool_faults("web");
         NodesLinger { .. }, "pool-membership", "holds 10.1.0.99," => several().pool_of(pool, &["10.1.0.4", "10.1.0.5", "10.1.0.99"]).pool_faults("web");
+        NodesWithoutPods(..), "pool-membership", "which runs no pod" => several().pool_of(own_pool, &["10.1.0.4", "10.1.0.5"]).pool_faults("local");
+        NodeTwice(..), "pool-membership", "10.1.0.5 is behind two" => several().rename("backendAddressPools/{namespace}-local", "demo").faults("web");
+        AddressWithoutNetwork(..), "wiring", "10.1.0.4 without a virtual network" => several().set(pool, json!({"virtualNetwork": null})).faults("web");
+        WrongPoolType(..), "wiring", "lists NICs" => new().settings(by_address).pool_faults("tagged");
+        WrongPoolType(..), "wiring", "lists addresses" => several().settings(json!({"clusterServiceLoadBalancerHealthProbeMode": "shared"})).pool_faults("web");
         BalancerWithoutNodes(_), "blocked", "give no Node" => several().balancers(unassigned).pool_of(pool, &[]).faults("web");
     }
+}
+
+/// The Service with the policy Local asks for a private link service, and has one.
+fn linked_local() -> World {
+    let frontend = link("loadBalancers/demo/frontendIPConfigurations/{local}");
+    let mut service = link("privateLinkServices/link");
+    service["properties"] = json!({"loadBalancerFrontendIpConfigurations": [frontend]});
+    (in_tree().add(service)).annotate("local", "azure-pls-create", "true")
 }
 
 /// The two Services that ask to share a rule have one each.
@@ -174,6 +219,10 @@ fn what_is_not_looked_at_is_said() {
         StrangersWithin, "unchecked", "strangers" => out_of_tree().annotate("guarded", "azure-deny-all-except-load-balancer-source-ranges", "false").remove("deny-all_IPv4").gaps("guarded");
         NoNodes, "unchecked", "no Node" => in_tree().patch("Node/demo-mp-0000000", not_ready).label("Node/demo-mp-0000001", EXCLUDE).gaps("web");
         NoNodes, "unchecked", "no Node" => several().remove("Pod/").pool_of("{namespace}-local", &[]).gaps("local");
+        UnknownAnnotation(_), "unchecked", "azure-brand-new: the checks" => in_tree().annotate("web", "azure-brand-new", "1").gaps("web");
+        UnknownAnnotation(_), "unchecked", "port_80_brand-new" => in_tree().annotate("web", "port_80_brand-new", "1").gaps("web");
+        OwnSecurityRules, "unchecked", "to the user" => in_tree().annotate("web", "azure-disable-load-balancer-nsg-rule", "true").remove("{web}-TCP-80-Internet").gaps("web");
+        LinkElsewhere(_), "unchecked", "group other is not read" => out_of_tree().remove("privateLinkServices/link").annotate("linked", "azure-pls-resource-group", "other").gaps("linked");
         Placement(_), "unchecked", "Node demo-mp-0000001" => several().balancers(json!([{"name": "demo"}])).pool_of("loadBalancers/demo/backendAddressPools/demo", &["10.1.0.4"]).gaps("web");
     }
 }
@@ -189,8 +238,16 @@ fn what_the_documentation_allows_is_no_fault() {
     (new().annotate("both", "azure-dns-label-name", "")).is_wired("both");
     (new().spec("both", json!({"loadBalancerIP": "203.0.113.3"}))).is_wired("both");
     (old().annotate("all-ports", "port_80_no_probe_rule", "true")).is_wired("all-ports");
-    (old().annotate("local", "azure-pls-create", "true")).is_wired("local");
+    linked_local().is_wired("local");
     (old().annotate("udp", "azure-load-balancer-tcp-idle-timeout", 9.to_string())).is_wired("udp");
+    (new().annotate("both", "aws-load-balancer-type", "nlb")).is_wired("both");
+    // A Service's tag replaces that of the settings, whatever their letter case.
+    let tags = |value| json!({"tags": {"Team": value}});
+    (new().settings(json!({"tags": "team=red"})))
+        .annotate("tagged", "azure-pip-tags", " TEAM = blue")
+        .patch("publicIPAddresses/demo-{tagged}", tags("blue"))
+        .patch("loadBalancers/demo", tags("red"))
+        .is_wired("tagged");
     // A Node whose machine is gone is the concern of the node specs.
     (old().leave_pools(NIC).remove("demo-mp-0/virtualMachines/1")).is_wired("web");
     // The control plane may be in a pool or not, whatever its labels.
@@ -230,5 +287,30 @@ fn only_services_that_are_alike_must_share_a_rule() {
                 .find(|name| ["first", "both"].contains(name))
                 .unwrap(),
         );
+    }
+}
+
+#[test]
+fn a_selector_decides_which_balancer_may_take_a_service() {
+    let wanted = |operator, values: &[&str]| json!({"matchExpressions": [{"key": "team", "operator": operator, "values": values}]});
+    for (selector, selects) in [
+        (json!({"matchLabels": {"team": "a"}}), true),
+        (json!({"matchLabels": {"team": "b"}}), false),
+        (wanted("In", &["a"]), true),
+        (wanted("In", &["b"]), false),
+        (wanted("NotIn", &["a"]), false),
+        (wanted("NotIn", &["b"]), true),
+        (wanted("Exists", &[]), true),
+        (wanted("DoesNotExist", &[]), false),
+    ] {
+        let first =
+            json!({"name": "demo", "primaryVMSet": "demo-mp-0", "serviceLabelSelector": selector});
+        let world = (several().balancers(json!([first, {"name": "lb-2"}])))
+            .annotate("web", "azure-load-balancer-configurations", "")
+            .patch(
+                "Service/web",
+                json!({"metadata": {"labels": {"team": "a"}}}),
+            );
+        assert_eq!(world.faults("web").is_empty(), selects, "{selector}");
     }
 }

@@ -2,6 +2,8 @@
 
 use kubetrial_model::check::Verdict;
 use kubetrial_model::check::baseline::Change;
+use kubetrial_model::check::conduct::Misconduct;
+use kubetrial_model::check::footprint::Difference;
 use kubetrial_model::check::health::Unhealthy;
 use kubetrial_model::check::ownership::Leftover;
 use kubetrial_model::check::wiring::{Miswired, Unchecked};
@@ -142,6 +144,12 @@ impl World {
         self.edit(path, |list, place| drop(list.remove(place)))
     }
 
+    pub fn add(mut self, resource: Value) -> Self {
+        let resource = self.expand(&resource.to_string());
+        self.objects.push(resource.parse().unwrap());
+        self
+    }
+
     /// Adds a copy of a resource or a child beside it, under another name.
     pub fn copy(self, path: &str, name: &str) -> Self {
         let name = self.expand(name);
@@ -224,7 +232,9 @@ macro_rules! named_by_check {
         }
     )*};
 }
-named_by_check!(Miswired, Leftover, Change, Unhealthy);
+named_by_check!(
+    Miswired, Leftover, Change, Unhealthy, Misconduct, Difference
+);
 
 impl Named for Unchecked {
     fn name(&self) -> String {

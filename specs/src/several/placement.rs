@@ -117,7 +117,9 @@ async fn sharer_turns_internal(t: Trial) -> Result {
     let sharer = Service::new("sharer", &backend, Public).ports([Tcp(8080)]);
     t.serve(&sharer.clone().label("side", SECOND).address(address))
         .await?;
-    t.serve(&sharer.label("side", "first").exposure(Internal)).await.map(drop)
+    t.serve(&sharer.label("side", "first").exposure(Internal))
+        .await
+        .map(drop)
 }
 
 /// No selector says where the Nodes belong. The restart that ends the spec must leave them where they are.

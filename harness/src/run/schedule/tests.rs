@@ -133,11 +133,17 @@ const USUAL: Limits = Limits {
     timeout: Duration::from_secs(3600),
 };
 
-/// `names` are separated by spaces. One that ends in `!` disrupts, and one that ends in `.` runs alone.
+/// `names` are separated by spaces. One that ends in `!` disrupts, one that ends in `.` runs alone,
+/// and one that ends in `+` controls the provider.
 async fn run(names: &str, limits: Limits) -> (Results, Vec<String>) {
     let test = |word: &str| {
-        let name = format!("t::{}", word.trim_end_matches(['!', '.']));
-        let needs = [('!', Need::Disruption), ('.', Need::Alone)].into_iter();
+        let name = format!("t::{}", word.trim_end_matches(['!', '.', '+']));
+        let needs = [
+            ('!', Need::Disruption),
+            ('.', Need::Alone),
+            ('+', Need::ProviderControl),
+        ]
+        .into_iter();
         let needs = needs
             .filter(|(mark, _)| word.ends_with(*mark))
             .map(|(_, need)| need);
@@ -260,6 +266,32 @@ async fn a_further_spoiler_gets_a_cluster_which_first_takes_the_disruptive_tests
         record[2..4],
         ["120 release 1 after a failure", "220 scales on 2"]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn many_tests_that_control_the_provider_are_dealt_out() {
+    for (count, replacements, shares) in
+        [(12, 5, [12, 0, 0]), (25, 5, [8, 9, 8]), (25, 0, [25, 0, 0])]
+    {
+        let names = Vec::from_iter((0..count).map(|number| format!("t{number}+")));
+        let limits = Limits {
+            clusters: 3,
+            replacements,
+            ..USUAL
+        };
+        let (results, record) = run(&names.join(" "), limits).await;
+        let on = |cluster| {
+            record
+                .iter()
+                .filter(|line| line.ends_with(&format!(" on {cluster}")))
+                .count()
+        };
+        let (mut found, mut shares) = ([1, 2, 3].map(on), shares);
+        found.sort();
+        shares.sort();
+        assert_eq!(found, shares, "{record:#?}");
+        assert!(!results.is_red());
+    }
 }
 
 #[tokio::test(start_paused = true)]

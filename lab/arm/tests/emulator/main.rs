@@ -8,6 +8,7 @@ mod bodies;
 mod capz;
 mod catalog;
 mod client;
+mod controls;
 mod deletes;
 mod derived;
 mod disks;
