@@ -101,10 +101,10 @@ impl Generator<'_> {
                 self.offer(fault);
             }
             (35, Some(name)) => {
-                drop(mischief::type_change(&mut self.dice, name).map(|step| self.offer(step)))
+                mischief::type_change(&mut self.dice, name).map(|step| self.offer(step));
             }
             (35.., _) => {
-                drop(mischief::refused_service(&mut self.dice).map(|step| self.offer(step)))
+                mischief::refused_service(&mut self.dice).map(|step| self.offer(step));
             }
             (0..8, _) | (8..24, None) => self.create_service(),
             (8..18, Some(name)) => self.change_service(name),

@@ -1,7 +1,8 @@
 # Failures that a provider release is known to have. KUBETRIAL_KNOWN_FAILURES names a file of your own.
 #
 #   in-tree, out-of-tree   the affected releases, as a Cargo version range; absent means none.
-#                          A build without a release number counts as the newest, and is allowed to pass.
+#                          A build such as v1.34.3-12-gabcdef0 counts as v1.34.3, and one without a number as the
+#                          newest. Both are allowed to pass.
 #   fixed-in               releases that have the fix, one for each line, such as [1.34.9, 1.35.4]. Later lines have it too.
 #   with, without          what the cluster has or lacks, named as a YAML spec's needs: ipv4, scale-set and so on
 #   specs                  the specs that fail; * matches any text. A pattern that names no spec is refused.
@@ -10,10 +11,13 @@
 #                          The first entry that names a spec must happen. Each further cause of the failure, such
 #                          as a leak in its cleanup, needs an entry too. No entry accounts for a crash.
 #   spoiled-by             the specs that leave the cluster unfit for others. Each runs alone and last.
+#   may-pass               true if it does not happen every time. Then the entry counts only where it does.
 #   anywhere               true if it may also happen in other specs. There it is only noted. This holds for the
 #                          checks own-failure, reads, rest and history.
 #   only-after             what a sequence of `explore` must hold for a failure to count as this one: an annotation,
 #                          a setting, or internal, local, address, change-type, restart, fault, scale, node.
+#
+# A file of your own may also have `withdrawn`, a list of ids from this file that then do not count.
 version: 1
 failures:
   - id: standalone-nic-in-pool
@@ -157,7 +161,7 @@ failures:
   - id: security-rule-outlives-old-address
     summary: when a Service gives up a public address, that stays in the security group until another Service is synced
     out-of-tree: ">=1.34"
-    specs: ["lb::to_public_and_back", "lb::changed_address", "ip::renamed", "ip::other_group"]
+    specs: ["lb::to_public_and_back", "lb::changed_address", "ip::renamed", "ip::other_group", "several::sharer_turns_internal"]
     error: "earlier shape of the Service: networkSecurityGroups/"
 
   # docs/provider-suite.md has the evidence. Seen on v1.34.3.

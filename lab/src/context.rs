@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use kubetrial_arm_emulator::{Emulator, Principal};
+use parking_lot::Mutex;
 
 use crate::Fault;
 use crate::cloud_config::Settings;
@@ -33,4 +34,6 @@ pub struct ProviderAccess {
     /// The user's `--cloud-config`.
     pub overlay: Settings,
     pub extras: Extras,
+    /// Until the first cluster takes it: where to write the script with which the user runs its provider.
+    pub by_hand: Mutex<Option<PathBuf>>,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context as _;
@@ -61,6 +61,7 @@ impl Lab {
                 listener,
                 overlay: overlay.unwrap_or_default(),
                 extras,
+                ccm_script: options.ccm_script.clone(),
                 faults: options.faults.clone(),
             };
             tokio::select! {
@@ -119,6 +120,7 @@ struct Parts {
     listener: TcpListener,
     overlay: cloud_config::Settings,
     extras: Extras,
+    ccm_script: Option<PathBuf>,
     faults: Vec<Fault>,
 }
 
@@ -176,6 +178,7 @@ impl Parts {
             ca_file: folder.join("ca.crt"),
             overlay: self.overlay,
             extras: self.extras,
+            by_hand: self.ccm_script.into(),
         };
         scratch::write(&provider.ca_file, &authority.certificate)?;
         scratch::write(&provider.environment_file, stack_environment(&endpoint))?;

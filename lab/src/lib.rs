@@ -73,6 +73,8 @@ pub struct Options {
     pub ccm_args: Vec<String>,
     /// Variables for `ccm`.
     pub ccm_env: Vec<(String, String)>,
+    /// The first cluster's `ccm` is not started. A script that runs it is written here.
+    pub ccm_script: Option<PathBuf>,
     /// The provider's cloud-node-manager, to initialise each Node in place of the lab.
     pub cnm: Option<PathBuf>,
     /// What turns a template into machines.

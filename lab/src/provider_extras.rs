@@ -51,10 +51,15 @@ impl Extras {
                 return Err(pinned(&format!("the variable {name}")));
             }
         }
-        Ok(Self {
-            args: options.ccm_args.clone(),
-            env: options.ccm_env.clone(),
-        })
+        let mut env = options.ccm_env.clone();
+        // The provider runs in the lab's folder, and Go does not make this one.
+        for (_, folder) in env.iter_mut().filter(|(name, _)| name == "GOCOVERDIR") {
+            let made = std::fs::create_dir_all(&folder).and_then(|()| std::path::absolute(&folder));
+            let made = made.map_err(|why| Error::Usage(format!("GOCOVERDIR={folder}: {why}")))?;
+            *folder = made.display().to_string();
+        }
+        let args = options.ccm_args.clone();
+        Ok(Self { args, env })
     }
 }
 

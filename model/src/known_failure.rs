@@ -36,6 +36,9 @@ pub struct KnownFailure<Need> {
     /// Whether it may also happen in any other spec, which it then does not fail.
     #[serde(default)]
     pub anywhere: bool,
+    /// Whether its specs may also pass, as with a race or an entry of a baseline.
+    #[serde(default)]
+    pub may_pass: bool,
     /// What a sequence of `explore` must hold, for a failure there to count as this one.
     #[serde(default)]
     pub only_after: Vec<String>,

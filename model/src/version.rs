@@ -1,5 +1,6 @@
 //! Release numbers as people write them.
 
+use semver::BuildMetadata;
 pub use semver::{Version, VersionReq};
 
 /// Reads `v1.29.4`, `1.29.4` or `1.29` (as `1.29.0`). A suffix such as `-rc.1` is dropped, so that
@@ -22,9 +23,38 @@ pub fn parse(text: &str) -> Option<Version> {
     }
 }
 
+/// As [`parse`], but it keeps the suffix, as build metadata, which no range looks at.
+/// A build from source without a tag calls itself v0.0.0, and has no version.
+pub fn parse_build(text: &str) -> Option<Version> {
+    let mut version = parse(text).filter(|version| *version != Version::new(0, 0, 0))?;
+    if let Some((_, suffix)) = text.trim().split_once(['-', '+', '_']) {
+        version.build = BuildMetadata::new(&suffix.replace(['+', '_'], "-")).unwrap_or_default();
+    }
+    Some(version)
+}
+
+/// Such as `v1.34.3` or `v1.34.3-12-gabcdef012`.
+pub fn name(version: &Version) -> String {
+    format!("v{version}").replace('+', "-")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_build_keeps_its_name_and_counts_as_its_release() {
+        for text in [
+            "v1.34.3",
+            "v1.34.3-12-gabcdef012",
+            "v1.34.3-alpha.0-1-g0a-dirty",
+        ] {
+            let build = parse_build(text).unwrap();
+            assert_eq!(name(&build), text);
+            assert!(VersionReq::parse("=1.34.3").unwrap().matches(&build));
+        }
+        assert_eq!(parse_build("v0.0.0-master+$Format:%H$"), None);
+    }
 
     #[test]
     fn reads_the_usual_spellings() {

@@ -2,6 +2,7 @@
 
 mod check;
 mod expect;
+mod folder;
 #[doc(hidden)]
 pub mod format;
 mod matching;
@@ -16,6 +17,8 @@ pub mod provider;
 pub mod scalars;
 #[cfg(test)]
 mod tests;
+
+pub use folder::files_in;
 
 use std::collections::BTreeSet;
 use std::path::Path;

@@ -145,7 +145,7 @@ async fn before_its_machine(t: Trial) -> Result {
 
 /// The settings say that all machines are in scale sets, and a standalone VM has been deleted.
 async fn vm_among_scale_sets(t: Trial) -> Result {
-    t.set_provider_settings(&json!({"vmType": "vmss", "disableAvailabilitySetNodes": true}))
+    t.set_provider_settings(&json!({"vmType": "vmss", "disableAvailabilitySetNodes": true, "enableVmssFlexNodes": false}))
         .await?;
     let name = t.namespace();
     let vm = t.resource_id(&format!("Microsoft.Compute/virtualMachines/{name}"))?;

@@ -6,43 +6,52 @@ use std::path::{Path, PathBuf};
 use kubetrial_harness::driver::{ClusterArgs, Plan, Variables};
 use kubetrial_subscription::PreparedRun;
 
-use super::target::{Kind, Running, TargetArgs};
+use super::target::{Running, TargetArgs};
 use super::{Abort, Context, Verdict, hiding, provider_suite, say};
 
 const ENV: &str = "env";
 const SUITE_ENV: &str = "provider-suite.env";
+const PROVIDER_SCRIPT: &str = "provider.sh";
 
 const EXAMPLES: &str = "\
 Examples:
   kubetrial lab up --dir lab --flavor vmss    until Ctrl-C
   . lab/env && kubectl get nodes              in another shell, once the lab is ready";
 
-#[derive(clap::Subcommand)]
-pub(super) enum Command {
-    /// Start a lab and keep it running until Ctrl-C. It has no workload cluster unless one is named.
-    #[command(after_help = EXAMPLES)]
-    #[command(mut_args(hiding(&["target", "kubeconfig", "allow_disruption", "management_kubeconfig", "keep"])))]
-    #[command(mut_arg("artifacts", |arg| arg.help("Where artifacts go [default: artifacts, in the lab's DIR]")))]
-    Up {
-        /// Where the lab writes its files. Once it is ready, DIR/env holds the shell exports that point at it,
-        /// and DIR/provider-suite.env those for cloud-provider-azure's own e2e suite.
-        #[arg(long, value_name = "DIR")]
-        dir: PathBuf,
-        #[command(flatten)]
-        target: TargetArgs,
-        #[command(flatten)]
-        clusters: ClusterArgs,
-    },
+/// Start a lab and keep it running until Ctrl-C. It has no workload cluster unless one is named.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+#[command(mut_args(hiding(&["target", "kubeconfig", "allow_disruption", "management_kubeconfig", "keep"])))]
+#[command(mut_arg("artifacts", |arg| arg.help("Where artifacts go [default: artifacts, in the lab's DIR]")))]
+pub(super) struct Args {
+    /// Where the lab writes its files. Once it is ready, DIR/env holds the shell exports that point at it,
+    /// and DIR/provider-suite.env those for cloud-provider-azure's own e2e suite.
+    #[arg(long, value_name = "DIR")]
+    dir: PathBuf,
+    /// Do not start --ccm. Run it yourself, as in a debugger, with DIR/provider.sh
+    #[arg(long, requires = "ccm")]
+    by_hand: bool,
+    #[command(flatten)]
+    target: TargetArgs,
+    #[command(flatten)]
+    clusters: ClusterArgs,
 }
 
 pub(super) async fn command(
-    Command::Up {
+    Args {
         dir,
+        by_hand,
         mut target,
         mut clusters,
-    }: Command,
+    }: Args,
     context: &Context,
 ) -> Result<Verdict, Abort> {
+    target.insist_on_lab("lab up")?;
+    if by_hand && clusters.flavors.len() + clusters.templates.len() != 1 {
+        return Err(Abort::Usage(
+            "--by-hand needs exactly one --flavor or --template".into(),
+        ));
+    }
     let unwritable =
         |cause: std::io::Error| Abort::Usage(format!("cannot write to {}: {cause}", dir.display()));
     let folder = std::fs::create_dir_all(&dir)
@@ -57,13 +66,13 @@ pub(super) async fn command(
     }
     // Scripts wait for these files, and must not find a dead lab's.
     let remove_exports = || {
-        for name in [ENV, SUITE_ENV] {
+        for name in [ENV, SUITE_ENV, PROVIDER_SCRIPT] {
             let _ = std::fs::remove_file(folder.join(name));
         }
     };
     remove_exports();
 
-    target.target = Some(Kind::Lab);
+    target.ccm_script = by_hand.then(|| folder.join(PROVIDER_SCRIPT));
     // Otherwise `sweep` would take its clusters for those of a dead run.
     clusters.keep = true;
     clusters
@@ -75,7 +84,10 @@ pub(super) async fn command(
         .start(plan.settings_mut(), Some(&folder), &context.stop)
         .await?;
     let outcome = running
-        .supervise(&context.stop, serve(plan, &running, &folder, context))
+        .supervise(
+            &context.stop,
+            serve(plan, &running, &target, &folder, context),
+        )
         .await;
     remove_exports();
     running.stop().await;
@@ -85,6 +97,7 @@ pub(super) async fn command(
 async fn serve(
     mut plan: Plan,
     running: &Running,
+    target: &TargetArgs,
     folder: &Path,
     context: &Context,
 ) -> Result<Verdict, Abort> {
@@ -102,6 +115,7 @@ async fn serve(
     let Some(clusters) = clusters else {
         return Ok(Verdict::Red);
     };
+    let banner = banner(folder, target, !clusters.is_empty());
     let mut files: Vec<(PathBuf, String)> = (clusters.into_iter())
         .map(|(flavor, kubeconfig)| (folder.join(format!("{flavor}.kubeconfig")), kubeconfig))
         .collect();
@@ -124,16 +138,54 @@ async fn serve(
         write_privately(path, content)
             .map_err(|cause| Abort::Failed(format!("cannot write {}: {cause}", path.display())))?;
     }
-    say(format!(
-        "The lab is ready; Ctrl-C ends it. In another shell:\n  . {}",
-        shell_words::quote(&folder.join(ENV).to_string_lossy())
-    ));
+    say(banner);
     let reason = context.stop.requested().await;
     if context.stop.target_is_lost() {
         Err(Abort::Failed(reason))
     } else {
         Ok(Verdict::Green)
     }
+}
+
+fn banner(folder: &Path, target: &TargetArgs, has_cluster: bool) -> String {
+    let file = |name| shell_words::quote(&folder.join(name).to_string_lossy()).into_owned();
+    let mut text = format!(
+        "The lab is ready; Ctrl-C ends it. In another shell:\n  . {}",
+        file(ENV)
+    );
+    let mut add = |what: &str, command: &str| text += &format!("\n{what}:\n  {command}");
+    if !has_cluster {
+        add(
+            "Run specs on new clusters in it",
+            "kubetrial run --target azure",
+        );
+    } else {
+        match &target.ccm_script {
+            Some(script) => add(
+                "Run the provider. For an IDE, copy the variables and flags from this script",
+                &format!(
+                    "{}\n\n{}",
+                    file(PROVIDER_SCRIPT),
+                    std::fs::read_to_string(script).unwrap_or_default()
+                ),
+            ),
+            None if target.ccm.iter().any(|ccm| ccm.is_file()) => add(
+                "After you rebuild the provider's file, swap it in",
+                "kubectl -n kube-system delete pod -l component=cloud-controller-manager",
+            ),
+            None => {}
+        }
+        add(
+            "Run specs on the cluster",
+            r#"kubetrial run --kubeconfig "$KUBECONFIG" lb::external"#,
+        );
+        add(
+            "Call a public Service",
+            r#"curl --proxy "$KUBETRIAL_HTTP_PROXY" http://ADDRESS/"#,
+        );
+    }
+    add("Read its Azure", "kubetrial lab get loadBalancers");
+    text
 }
 
 fn shell_script(exports: &Variables) -> String {

@@ -5,7 +5,6 @@ use std::fmt::Write;
 use kubetrial_model::version;
 use kubetrial_report::{Reason, Results, Status, harmless};
 
-use super::target::Kind;
 use super::{Abort, Context, Verdict, artifacts_from_env, hiding, print, run, say};
 
 const EXAMPLES: &str = "\
@@ -32,7 +31,7 @@ pub(super) async fn command(
 ) -> Result<Verdict, Abort> {
     // The table shows which releases have a bug, so a known failure counts as red.
     base.tests.strict = true;
-    base.target.target = Some(Kind::Lab);
+    base.target.insist_on_lab("matrix")?;
     let versions = base.clusters.kubernetes_version.take().unwrap_or_default();
     let binaries = std::mem::take(&mut base.target.ccm);
     let folder = (base.clusters.artifacts.take())

@@ -1,9 +1,11 @@
 //! The command line. This is wiring only: it joins the harness to the lab or to a subscription.
 
+mod baseline;
 mod compare;
 mod doctor;
 mod explain;
 mod explore;
+mod lab_get;
 mod lab_up;
 mod logging;
 mod matrix;
@@ -48,11 +50,12 @@ enum Command {
     Explain(explain::Args),
     Report(report::Args),
     Compare(compare::Args),
+    Baseline(baseline::Args),
     Doctor(doctor::Args),
     Sweep(sweep::Args),
     /// Keep a lab running, for kubectl, az and `run --target azure`
     #[command(subcommand)]
-    Lab(lab_up::Command),
+    Lab(LabCommand),
     Matrix(matrix::Args),
     Explore(explore::Args),
     /// Print a completion script for a shell
@@ -61,6 +64,12 @@ enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(clap::Subcommand)]
+enum LabCommand {
+    Up(Box<lab_up::Args>),
+    Get(lab_get::Args),
 }
 
 /// Keeps out of a command's help the shared flags that have no use in it.
@@ -127,13 +136,15 @@ pub fn main() -> ExitCode {
     warn_of_misspellings(&Variables::from_env());
     conclude(match command {
         Command::Run(args) => asynchronously(suite, false, args, run::command),
-        Command::Lab(args) => asynchronously(suite, false, args, lab_up::command),
+        Command::Lab(LabCommand::Up(args)) => asynchronously(suite, false, *args, lab_up::command),
+        Command::Lab(LabCommand::Get(args)) => asynchronously(suite, false, args, lab_get::command),
         Command::Matrix(args) => asynchronously(suite, false, args, matrix::command),
         Command::Explore(args) => asynchronously(suite, false, args, explore::command),
         Command::Doctor(args) => asynchronously(suite, false, args, doctor::command),
         Command::Sweep(args) => asynchronously(suite, false, args, sweep::command),
         Command::Report(args) => report::command(&args),
         Command::Compare(args) => compare::command(&args),
+        Command::Baseline(args) => baseline::command(args),
         Command::Render(args) => render::command(&args),
         Command::Explain(args) => explain::command(&args),
         Command::Completions { shell } => {

@@ -57,9 +57,11 @@ impl Args {
     /// Checks all input, and starts nothing.
     pub fn plan(&self, context: &Context) -> Result<Plan, Abort> {
         let settings = self.target.settings(&self.clusters, context)?;
-        let files = self.tests.specs.iter();
+        let mut tests = self.tests.clone();
+        tests.specs = kubetrial_scenario::files_in(&tests.specs)?;
+        let files = tests.specs.iter();
         let given: Result<Vec<_>, _> = files.map(|file| kubetrial_scenario::read(file)).collect();
-        let plan = Plan::new(settings, self.tests.clone(), &context.suite, &given?)?;
+        let plan = Plan::new(settings, tests, &context.suite, &given?)?;
         for warning in &plan.warnings {
             say(format!("warning: {warning}"));
         }

@@ -95,6 +95,10 @@ pub(super) struct TargetArgs {
     #[arg(long, value_name = "NAME=VALUE", requires = "ccm", value_parser = assignment)]
     pub ccm_env: Vec<(String, String)>,
 
+    /// Where the lab writes a script that runs --ccm, in place of running it.
+    #[arg(skip)]
+    pub ccm_script: Option<PathBuf>,
+
     /// Lab only: the provider's cloud-node-manager, to initialise Nodes in place of the lab
     #[arg(long, value_name = "FILE", requires = "ccm")]
     pub cnm: Option<PathBuf>,
@@ -154,6 +158,16 @@ impl TargetArgs {
                 "give --ccm once; `kubetrial matrix` compares several".into(),
             )),
             None => Ok(kind),
+        }
+    }
+
+    /// For a `command` that has no other target.
+    pub fn insist_on_lab(&mut self, command: &str) -> Result<(), Abort> {
+        match self.target.replace(Kind::Lab) {
+            Some(Kind::Azure) => Err(Abort::Usage(format!(
+                "`{command}` works only in the lab; leave out --target azure, or unset KUBETRIAL_TARGET"
+            ))),
+            _ => Ok(()),
         }
     }
 
@@ -287,6 +301,7 @@ impl TargetArgs {
             upgrade_from: self.upgrade_from.clone(),
             ccm_args: verbosity.into_iter().chain(self.ccm_args.clone()).collect(),
             ccm_env: self.ccm_env.clone(),
+            ccm_script: self.ccm_script.clone(),
             cnm: self.cnm.clone(),
             controllers: self.controllers()?,
             capz: self.capz.clone(),

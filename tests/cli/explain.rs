@@ -58,8 +58,11 @@ fn write_run(root: &Path, id: &str, tests: &[(&str, &str, &str)]) {
     .unwrap();
 }
 
+/// A run's id, and its tests.
+type Run<'a> = (&'a str, &'a [(&'a str, &'a str, &'a str)]);
+
 /// What `explain ARGUMENTS` prints, and what it prints with `--json`.
-fn explained(arguments: &str, runs: &[(&str, &[(&str, &str, &str)])]) -> (String, Value) {
+fn explained(arguments: &str, runs: &[Run]) -> (String, Value) {
     let [text, json] = ["", "--json"].map(|flag| {
         let call = kubetrial(&format!("explain {flag} {arguments}"));
         runs.iter()

@@ -15,6 +15,7 @@ mod checks;
 mod compare;
 mod controllers;
 mod dead_api_server;
+mod everyday;
 mod explain;
 mod explore;
 mod images;
@@ -50,6 +51,7 @@ fn main() -> std::process::ExitCode {
         compare::tests,
         controllers::tests,
         dead_api_server::tests,
+        everyday::tests,
         explain::tests,
         explore::tests,
         images::tests,

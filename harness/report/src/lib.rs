@@ -1,5 +1,6 @@
 //! The event stream of a kubetrial run, and the reports made from it.
 
+mod baseline;
 mod calls;
 mod compare;
 mod event;
@@ -15,6 +16,7 @@ mod results;
 use std::io;
 use std::path::Path;
 
+pub use baseline::Baseline;
 pub use compare::Comparison;
 pub use event::{ClusterEnd, EVENTS_FILE, Event, Failure, PlannedTest, Record, SCHEMA, Status};
 pub use history::{History, Recurrence};

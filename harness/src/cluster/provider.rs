@@ -67,8 +67,7 @@ impl Provider {
                 .split('@')
                 .next()?
                 .rsplit_once(':')?;
-            // A build from source calls itself v0.0.0.
-            version::parse(tag).filter(|release| *release != Version::new(0, 0, 0))
+            version::parse_build(tag)
         };
         let is_in_tree = |container: &&Value| {
             [container.texts("/command"), container.texts("/args")]
@@ -85,9 +84,14 @@ impl Provider {
         })
     }
 
-    /// Whether it is a build of unknown age, in which any known failure may be fixed.
+    /// Whether it is a build that is not exactly a release, in which any known failure may be fixed.
     pub fn is_unreleased(&self) -> bool {
-        matches!(self, Self::InTree(None) | Self::OutOfTree(None))
+        match self {
+            Self::InTree(version) | Self::OutOfTree(version) => {
+                version.as_ref().is_none_or(|it| !it.build.is_empty())
+            }
+            Self::Hidden => false,
+        }
     }
 
     pub fn has(&self, feature: Feature) -> bool {
@@ -137,7 +141,7 @@ impl fmt::Display for Provider {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::InTree(Some(release)) => write!(f, "in-tree {release}"),
-            Self::OutOfTree(Some(release)) => write!(f, "out-of-tree v{release}"),
+            Self::OutOfTree(Some(release)) => write!(f, "out-of-tree {}", version::name(release)),
             Self::InTree(None) => f.write_str("in-tree, of an unknown release"),
             Self::OutOfTree(None) => f.write_str("out-of-tree, of an unknown release"),
             Self::Hidden => f.write_str("not visible from inside the cluster"),
@@ -182,6 +186,14 @@ mod tests {
             .unwrap(),
             "out-of-tree v1.34.3"
         );
+        let built = [pod(
+            "cloud-controller-manager-b",
+            "ccm:v1.34.3-12-gabcdef012",
+            "",
+        )];
+        assert_eq!(named(&built).unwrap(), "out-of-tree v1.34.3-12-gabcdef012");
+        assert!(Provider::among(&built).unwrap().is_unreleased());
+        assert!(!Provider::OutOfTree(version::parse_build("v1.34.3")).is_unreleased());
         let pull_request = Provider::among(&[pod(
             "cloud-controller-manager-b",
             "example.com/ccm:7b31c76",

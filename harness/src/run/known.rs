@@ -22,7 +22,11 @@ pub type KnownFailure = known_failure::KnownFailure<NeedName>;
 struct File {
     #[serde(rename = "version")]
     _version: FormatVersion,
+    #[serde(default)]
     failures: Vec<Spanned<KnownFailure>>,
+    /// The ids of built-in entries that do not count.
+    #[serde(default)]
+    withdrawn: Vec<Spanned<String>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -39,14 +43,26 @@ pub struct SpecNames<'a> {
 impl KnownFailures {
     /// The user's `file`, if there is one, ahead of the built-in list; and warnings about that file.
     pub fn read(file: Option<&Path>, specs: &SpecNames) -> Result<(Self, Vec<String>), InputError> {
-        let (mut known, warnings) = match file {
-            Some(file) => Self::parse(&file.display().to_string(), &text::read(file)?, specs)?,
-            None => Default::default(),
-        };
         let built_in: File = yaml::parse("known-failures.yaml", BUILT_IN)?;
-        known
-            .0
-            .extend(built_in.failures.into_iter().map(|entry| entry.value));
+        let mut built_in = Vec::from_iter(built_in.failures.into_iter().map(|entry| entry.value));
+        let Some(file) = file else {
+            return Ok((Self(built_in), Vec::new()));
+        };
+        let (name, text) = (file.display().to_string(), text::read(file)?);
+        let (mut known, warnings) = Self::parse(&name, &text, specs)?;
+        let withdrawn = yaml::parse::<File>(&name, &text)?.withdrawn;
+        let ids = || built_in.iter().map(|entry| entry.id.as_str());
+        if let Some(id) = withdrawn.iter().find(|id| ids().all(|it| it != id.value)) {
+            let hint = did_you_mean(&id.value, ids());
+            let problem = format!("no built-in known failure is called `{}`{hint}", id.value);
+            return Err(InputError::new(
+                &name,
+                Some(id.referenced.line() as usize),
+                problem,
+            ));
+        }
+        built_in.retain(|entry| withdrawn.iter().all(|id| id.value != entry.id));
+        known.0.extend(built_in);
         Ok((known, warnings))
     }
 
@@ -69,10 +85,7 @@ impl KnownFailures {
                 return Err(at_fault(mistake));
             }
             for pattern in entry.patterns().filter(|pattern| !specs.has(pattern)) {
-                let hint = yaml::nearest(pattern, specs.all());
-                let hint = hint
-                    .map(|near| format!("; did you mean `{near}`?"))
-                    .unwrap_or_default();
+                let hint = did_you_mean(pattern, specs.all());
                 // One file may serve runs with different YAML specs.
                 if specs.is_compiled_group(pattern) {
                     return Err(at_fault(&format!(
@@ -122,6 +135,11 @@ impl KnownFailures {
     pub fn spoils(&self, spec: &str) -> bool {
         self.0.iter().any(|entry| entry.is_spoiled_by(spec))
     }
+}
+
+fn did_you_mean<'a>(word: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
+    let hint = yaml::nearest(word, valid).map(|near| format!("; did you mean `{near}`?"));
+    hint.unwrap_or_default()
 }
 
 impl SpecNames<'_> {

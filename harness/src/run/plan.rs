@@ -80,11 +80,10 @@ impl Plan {
         }
         // On a subscription, what is not asked for costs money.
         let frugal = !settings.options.run_everything;
-        let filter = libtest.filter.as_deref();
-        let names_flavor = suite
-            .flavors
-            .iter()
-            .any(|(name, _)| filter.and_then(|filter| filter.split("::").next()) == Some(name));
+        let mut first_words = args.filters().filter_map(|it| it.split("::").next());
+        let names_flavor =
+            first_words.any(|word| suite.flavors.iter().any(|(name, _)| name == word));
+        drop(first_words);
         let patterns = (
             pattern(&settings.variables, "GINKGO_FOCUS")?,
             pattern(&settings.variables, "GINKGO_SKIP")?,
@@ -96,7 +95,7 @@ impl Plan {
         };
         check_names(specs)?;
         let only_basic = frugal
-            && filter.is_none()
+            && libtest.filter.is_none()
             && patterns.0.is_none()
             && specs.iter().any(|spec| spec.basic);
         let (mut batches, mut filtered_out) = (Vec::new(), 0);
@@ -134,7 +133,7 @@ impl Plan {
                 focused
                     && (test.spec.basic || !only_basic)
                     && !libtest.bench
-                    && !libtest.is_filtered_out(&Listed::test(&test.name, || Ok(())))
+                    && args.selects(&test.name)
             });
             placed.extend(tests.iter().map(|test| test.spec.name.clone()));
             if !tests.is_empty() {
@@ -248,8 +247,11 @@ impl Plan {
 
     /// Prints the tests as libtest does.
     pub fn list(&self) {
+        // The plan has applied the filters, of which libtest knows only the first.
+        let mut libtest = self.args.libtest.clone();
+        libtest.filter = None;
         let _ = libtest_mimic::run(
-            &self.args.libtest,
+            &libtest,
             self.tests()
                 .map(|name| Listed::test(name, || Ok(())))
                 .collect(),

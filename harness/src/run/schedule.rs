@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use futures::future::{BoxFuture, join, join_all};
 use futures::{FutureExt, StreamExt, stream};
 use kubetrial_diagnosis::Finding;
-use kubetrial_report::{Event, Status};
+use kubetrial_report::{Event, Failure, Status};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::attempt::Outcome;
@@ -277,7 +277,23 @@ impl<'a, C: Clusters> ClusterRun<'a, C> {
             let may_retry = matches!(&outcome, Outcome::Failed(failure) if !failure.has_crash());
             self.any_failed.fetch_or(failed, Ordering::Relaxed);
             let mut expected = self.known.expected_of(&test.spec.name);
-            if scheduler.strict || !failed && self.cluster.is_unreleased() {
+            expected.retain(|known| {
+                let happened =
+                    |failure: &Failure| failure.causes.iter().any(|it| known.explains(it));
+                let is_due = match &outcome {
+                    Outcome::Failed(failure) => !known.may_pass || happened(failure),
+                    _ => !known.may_pass,
+                };
+                is_due && !scheduler.strict
+            });
+            if let (Outcome::Passed, Some(known)) = (&outcome, expected.first())
+                && self.cluster.is_unreleased()
+            {
+                let news = format!(
+                    "good news: {} passes, so this build seems to fix {}",
+                    test.name, known.id
+                );
+                scheduler.context.bus.notice(news);
                 expected.clear();
             }
             let verdict = Verdict::of(outcome, &expected, test.failed_attempts);

@@ -63,8 +63,12 @@ pub struct TestArgs {
     #[command(flatten)]
     pub libtest: libtest_mimic::Arguments,
 
-    /// Run the YAML specs in this file instead of the built-in ones; repeats
-    #[arg(long = "spec", value_name = "FILE")]
+    /// Also run those whose names contain this
+    #[arg(value_name = "MORE")]
+    pub more_filters: Vec<String>,
+
+    /// Run the YAML spec in this file, or those in this folder, instead of the built-in ones; repeats
+    #[arg(long = "spec", value_name = "PATH")]
     pub specs: Vec<PathBuf>,
 
     /// Let known failures fail the run
@@ -86,6 +90,23 @@ pub struct TestArgs {
     /// Stop the run and clean up after this long [default: 4h for every --max-clusters flavors]
     #[arg(long, value_name = "D", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
+}
+
+impl TestArgs {
+    /// A test runs if it fits any of these, or if there is none.
+    pub fn filters(&self) -> impl Iterator<Item = &String> {
+        self.libtest.filter.iter().chain(&self.more_filters)
+    }
+
+    pub(crate) fn selects(&self, test: &str) -> bool {
+        let test = libtest_mimic::Trial::test(test, || Ok(()));
+        let mut libtest = self.libtest.clone();
+        !libtest.is_filtered_out(&test)
+            || self.more_filters.iter().any(|filter| {
+                libtest.filter = Some(filter.clone());
+                !libtest.is_filtered_out(&test)
+            })
+    }
 }
 
 /// What goes wrong at a write.

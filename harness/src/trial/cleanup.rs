@@ -86,7 +86,7 @@ impl Trial {
             Undo::Patch { .. } => Ok(()),
             Undo::Recreate(object) => kube.create(object).await,
             Undo::DeleteResource(id) => self.remove_resource(id).await,
-            Undo::Start(machine) => self.set_running(machine, true).await,
+            Undo::Start(machine) => self.start_again(machine).await,
             Undo::Autoscale { scale_set, known } => self.remove_unjoined(scale_set, known).await,
             Undo::Scale { pool, replicas } => {
                 self.step(format!("clean up: scale pool {pool} back to {replicas}"));

@@ -18,7 +18,16 @@ impl Trial {
         self.set_running(machine, false).await
     }
 
-    pub(super) async fn set_running(&self, machine: &ArmId, running: bool) -> Result {
+    pub(super) async fn start_again(&self, machine: &ArmId) -> Result {
+        self.set_running(machine, true).await?;
+        // The provider remembers a stopped machine for ten minutes, and would keep it out of later specs' pools.
+        if self.0.cluster.can_be_steered() {
+            self.replace_provider().await?;
+        }
+        Ok(())
+    }
+
+    async fn set_running(&self, machine: &ArmId, running: bool) -> Result {
         let (arm, _) = self.azure()?;
         let action = if running { "start" } else { "deallocate" };
         let url = arm.url(

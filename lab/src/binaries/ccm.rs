@@ -28,8 +28,8 @@ pub struct Ccm {
 }
 
 impl Ccm {
-    /// `given` is a file, an image or a release.
-    pub async fn obtain(given: &Path, launcher: &Launcher) -> Result<Self, Error> {
+    /// `given` is a file, an image or a release, and the value of `flag`.
+    pub async fn obtain(flag: &str, given: &Path, launcher: &Launcher) -> Result<Self, Error> {
         let obtain = async {
             let (pulled, release) = match Source::of(given).map_err(unsuitable)? {
                 Source::File(path) => {
@@ -47,7 +47,7 @@ impl Ccm {
                 ..ccm
             })
         };
-        let unusable = || format!("cannot use --ccm {}", given.display());
+        let unusable = || format!("cannot use {flag} {}", given.display());
         (obtain.await.with_context(unusable)).map_err(images::classify)
     }
 
@@ -73,7 +73,7 @@ impl Ccm {
     /// The tag of the image that its pod claims to run.
     pub fn tag(&self) -> String {
         let version = self.version.as_ref();
-        version.map_or("dev".into(), |version| format!("v{version}"))
+        version.map_or("dev".into(), version::name)
     }
 }
 
@@ -140,8 +140,7 @@ fn images_of(release: &Version) -> [Reference; 2] {
 fn version_in(output: &str) -> Option<Version> {
     let words = output.split_whitespace();
     let mut versions = words.filter(|word| word.starts_with('v'));
-    let version = versions.find_map(version::parse)?;
-    (version != Version::new(0, 0, 0)).then_some(version)
+    version::parse_build(versions.find(|word| version::parse(word).is_some())?)
 }
 
 #[cfg(test)]
@@ -151,7 +150,7 @@ mod tests {
     #[test]
     fn a_build_from_source_has_no_version() {
         let release = version_in("Cloud Provider Azure v1.1.13-4-g1f2e3d\n");
-        assert_eq!(release, Some(Version::new(1, 1, 13)));
+        assert_eq!(version::name(&release.unwrap()), "v1.1.13-4-g1f2e3d");
         assert_eq!(version_in("Kubernetes v0.0.0-master+$Format:%H$"), None);
         assert_eq!(version_in("unknown flag: --version"), None);
     }

@@ -55,11 +55,11 @@ pub struct Binaries {
 impl Binaries {
     pub async fn obtain(options: &Options, launcher: &Launcher) -> Result<Self, Error> {
         let ccm = match &options.ccm {
-            Some(given) => Some(Ccm::obtain(given, launcher).await?),
+            Some(given) => Some(Ccm::obtain("--ccm", given, launcher).await?),
             None => None,
         };
         let earlier_ccm = match &options.upgrade_from {
-            Some(given) => Some(Ccm::obtain(given, launcher).await?),
+            Some(given) => Some(Ccm::obtain("--upgrade-from", given, launcher).await?),
             None => None,
         };
         let cnm = match &options.cnm {

@@ -10,6 +10,9 @@ use anyhow::Context as _;
 use super::settings;
 use crate::Error;
 
+/// In each folder: the size of each of its files when it was made.
+const SIZES: &str = ".sizes";
+
 #[derive(Clone)]
 pub struct Store {
     root: PathBuf,
@@ -44,6 +47,7 @@ impl Store {
         fill: impl FnOnce(PathBuf) -> F,
     ) -> anyhow::Result<PathBuf> {
         if let Some(folder) = self.complete(name, contents) {
+            check_sizes(&folder)?;
             return Ok(folder);
         }
         let unwritable = || self.unwritable();
@@ -62,6 +66,7 @@ impl Store {
             fs::remove_dir_all(&partial).ok();
             return Err(error);
         }
+        note_sizes(&partial, contents).with_context(unwritable)?;
         fs::rename(&partial, &folder).with_context(unwritable)?;
         Ok(folder)
     }
@@ -89,6 +94,36 @@ impl Store {
         let root = self.root.display();
         format!("cannot write to the cache {root}; set KUBETRIAL_CACHE to another folder")
     }
+}
+
+fn note_sizes(folder: &Path, contents: &[&str]) -> std::io::Result<()> {
+    let line = |name: &&str| {
+        let file = folder
+            .join(name)
+            .metadata()
+            .ok()
+            .filter(|it| it.is_file())?;
+        Some(format!("{} {name}\n", file.len()))
+    };
+    write_synced(
+        &folder.join(SIZES),
+        &String::from_iter(contents.iter().filter_map(line)),
+    )
+}
+
+/// A checksum of each program would cost every run a second. Older caches have no sizes.
+fn check_sizes(folder: &Path) -> anyhow::Result<()> {
+    let sizes = fs::read_to_string(folder.join(SIZES)).unwrap_or_default();
+    for (size, name) in sizes.lines().filter_map(|line| line.split_once(' ')) {
+        let found = folder.join(name).metadata()?.len();
+        anyhow::ensure!(
+            found.to_string() == size,
+            "the cached {name} is damaged: it has {found} bytes, not {size}. \
+             Delete {}, and the next run downloads it again",
+            folder.display()
+        );
+    }
+    Ok(())
 }
 
 /// Writes through to the disk, so that a power cut cannot leave a cached folder with partial files.
@@ -127,5 +162,29 @@ async fn locked(path: PathBuf) -> std::io::Result<File> {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_file_that_was_cut_short_is_named() {
+        let root = tempfile::tempdir().unwrap();
+        let store = Store::new(root.path().to_owned());
+        let fill = |folder: PathBuf| async move { Ok(fs::write(folder.join("etcd"), "whole")?) };
+        let folder = store.folder("a", &["etcd"], fill).await.unwrap();
+        store.folder("a", &["etcd"], fill).await.unwrap();
+        fs::write(folder.join("etcd"), "who").unwrap();
+        let error = store
+            .folder("a", &["etcd"], fill)
+            .await
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.contains("etcd is damaged: it has 3 bytes, not 5"),
+            "{error}"
+        );
     }
 }

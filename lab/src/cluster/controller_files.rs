@@ -61,6 +61,7 @@ pub async fn write(
         azure_json: &azure_json,
         node_azure_json: &node_azure_json,
     };
+    let is_offered = access.by_hand.lock().is_none();
     let (components, node_manager) = (setup.components()?, setup.node_manager());
     let steering = Steering {
         azure_json,
@@ -68,6 +69,7 @@ pub async fn write(
         earlier_build: (lab.runtime.binaries.earlier_ccm.as_ref()).map(|ccm| ccm.path.clone()),
         steered,
         line,
+        is_offered,
     };
     Ok((components, node_manager, steering))
 }

@@ -33,6 +33,8 @@ pub struct Steering {
     pub earlier_build: Option<PathBuf>,
     pub steered: Arc<Mutex<Steered>>,
     pub line: Line,
+    /// Not where the user runs the provider.
+    pub is_offered: bool,
 }
 
 /// The provider's way to its API server.
@@ -43,6 +45,9 @@ pub struct Line {
 
 impl Steering {
     pub async fn start(self, site: Arc<Site>, tasks: &Tasks) -> anyhow::Result<()> {
+        if !self.is_offered {
+            return Ok(());
+        }
         let api = Api::<ConfigMap>::namespaced(site.client.clone(), NAMESPACE);
         let map = json!({"metadata": {"name": NAME}, "data": self.answer("", None)});
         kube_api::create(&api, map).await?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::by_hand;
 use super::flags::Flags;
 use crate::binaries::{Ccm, cnm};
 use crate::context::Context;
@@ -92,8 +93,11 @@ impl Setup<'_> {
         let extras = &self.lab.provider.extras;
         let args = laid_over(&flags.args(), &extras.args);
         let mut program = Program::new(&ccm.path, args);
-        program.steered = self.steered.clone();
+        (program.steered, program.ends_gently) = (self.steered.clone(), true);
         (program.env, program.user_env) = (self.provider_env(), extras.env.clone());
+        if let Some(script) = self.lab.provider.by_hand.lock().take() {
+            program = by_hand::leave(&program, &self.lab.runtime.launcher, &script)?;
+        }
         Ok(Component {
             name: NAME,
             image: format!("azure-{NAME}:{}", ccm.tag()),

@@ -2,6 +2,7 @@
 
 mod api_server;
 mod api_server_flags;
+mod by_hand;
 pub mod controllers;
 pub mod etcd;
 pub mod flags;

@@ -26,6 +26,9 @@ pub use self::private_network::PrivateNetwork;
 /// How long a program may take to answer a flag such as `--version`.
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// How long a program has to end by itself after SIGTERM.
+const GRACE: Duration = Duration::from_secs(5);
+
 /// A command line, and the variables that it needs beyond the common ones.
 #[derive(Clone)]
 pub struct Program {
@@ -42,6 +45,8 @@ pub struct Program {
     pub network: Option<PrivateNetwork>,
     /// Without one, it sees this machine's host name. With one, it needs user namespaces.
     pub host_name: Option<String>,
+    /// Whether it gets SIGTERM first, so that it can write its coverage or a profile.
+    pub ends_gently: bool,
 }
 
 /// Another file to run, and further arguments.
@@ -69,6 +74,7 @@ impl Program {
             manifest_env: Vec::new(),
             network: None,
             host_name: None,
+            ends_gently: false,
         }
     }
 }
@@ -83,6 +89,26 @@ pub struct Launcher {
 }
 
 impl Launcher {
+    /// All its variables. Of a name that comes twice, the later value counts.
+    pub fn environment(&self, program: &Program) -> Vec<(String, String)> {
+        let (folder, proxy) = (self.folder.display().to_string(), self.proxy.as_str());
+        let common = [
+            ("HOME", folder.as_str()),
+            ("TMPDIR", &folder),
+            ("HTTP_PROXY", proxy),
+            ("HTTPS_PROXY", proxy),
+            // klog's times carry no zone.
+            ("TZ", "UTC"),
+            // Many small servers share few cores, where Go's collector and its spinning threads only cost.
+            ("GOGC", "200"),
+            ("GOMAXPROCS", "1"),
+        ];
+        let own = (program.env.iter()).map(|(name, value)| (*name, value.as_str()));
+        let lab = (common.into_iter().chain(own)).map(|(name, is)| (name.into(), is.into()));
+        let manifest = program.manifest_env.iter().cloned();
+        Vec::from_iter(manifest.chain(lab).chain(program.user_env.iter().cloned()))
+    }
+
     /// Starts `program`, with its output going to `log`.
     pub async fn start(&self, program: &Program, log: &Path) -> anyhow::Result<Process> {
         let output =
@@ -93,14 +119,7 @@ impl Launcher {
             .args(laid_over(&program.args, &steered.args))
             .current_dir(&self.folder)
             .env_clear()
-            .envs(program.manifest_env.iter().cloned())
-            .envs([("HOME", &self.folder), ("TMPDIR", &self.folder)])
-            .envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, self.proxy.as_str())))
-            // klog's times carry no zone. Many small servers share few cores, where Go's
-            // collector and its spinning threads only cost.
-            .envs([("TZ", "UTC"), ("GOGC", "200"), ("GOMAXPROCS", "1")])
-            .envs(program.env.iter().cloned())
-            .envs(program.user_env.iter().cloned())
+            .envs(self.environment(program))
             .stdin(Stdio::null())
             .stdout(output.try_clone()?)
             .stderr(output);
@@ -109,6 +128,7 @@ impl Launcher {
         Ok(Process {
             child: Some(child.with_context(|| format!("cannot run {}", program.path.display()))?),
             log: log.to_owned(),
+            ends_gently: program.ends_gently,
             reaper: (self.reaper.clone(), Handle::current()),
         })
     }
@@ -123,9 +143,10 @@ impl Launcher {
     }
 }
 
-/// A running program. Dropping it kills it at once, since a lab keeps no data.
+/// A running program. Dropping it ends it.
 pub struct Process {
     child: Option<Child>,
+    ends_gently: bool,
     log: PathBuf,
     reaper: (TaskTracker, Handle),
 }
@@ -139,18 +160,10 @@ impl Process {
         })
     }
 
-    /// Kills it, and waits until its ports and files are free.
+    /// Ends it, and waits until its ports and files are free.
     pub async fn kill(&mut self) -> anyhow::Result<()> {
-        self.kill_group();
-        self.exited().await.map(drop)
-    }
-
-    /// A child that was waited for has no id, so a recycled one is never signalled.
-    fn kill_group(&self) {
-        let id = self.child.as_ref().and_then(Child::id);
-        if let Some(group) = id.and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-            kill_process_group(group, Signal::KILL).ok();
-        }
+        let child = self.child.as_mut().context("the process is gone")?;
+        Ok(end(child, self.ends_gently).await?)
     }
 
     /// Ends only with an error, which tells how the process died.
@@ -161,11 +174,29 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.kill_group();
         if let Some(mut child) = self.child.take() {
-            let (tracker, runtime) = &self.reaper;
-            tracker.spawn_on(async move { child.wait().await }, runtime);
+            let ((tracker, runtime), gently) = (&self.reaper, self.ends_gently);
+            if !gently {
+                signal_group(&child, Signal::KILL);
+            }
+            tracker.spawn_on(async move { end(&mut child, gently).await }, runtime);
         }
+    }
+}
+
+async fn end(child: &mut Child, gently: bool) -> std::io::Result<()> {
+    if gently {
+        signal_group(child, Signal::TERM);
+        tokio::time::timeout(GRACE, child.wait()).await.ok();
+    }
+    signal_group(child, Signal::KILL);
+    child.wait().await.map(drop)
+}
+
+/// A child that was waited for has no id, so a recycled one is never signalled.
+fn signal_group(child: &Child, signal: Signal) {
+    if let Some(group) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+        kill_process_group(group, signal).ok();
     }
 }
 
@@ -202,6 +233,25 @@ mod tests {
             folder: folder.to_owned(),
             proxy: "http://127.0.0.1:1".parse().unwrap(),
             reaper: TaskTracker::new(),
+        }
+    }
+
+    #[tokio::test]
+    async fn only_a_program_that_ends_gently_gets_to_say_goodbye() {
+        for (ends_gently, said) in [(true, "up\nbye\n"), (false, "up\n")] {
+            let folder = tempfile::tempdir().unwrap();
+            let (launcher, log) = (launcher(folder.path()), folder.path().join("log"));
+            let script = "trap 'echo bye; exit' TERM; sleep 600 & echo up; wait";
+            let mut shell = Program::new("/bin/sh", vec!["-c".into(), script.into()]);
+            shell.ends_gently = ends_gently;
+            let process = launcher.start(&shell, &log).await.unwrap();
+            while std::fs::read(&log).unwrap().is_empty() {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+            drop(process);
+            launcher.reaper.close();
+            launcher.reaper.wait().await;
+            assert_eq!(std::fs::read_to_string(log).unwrap(), said);
         }
     }
 

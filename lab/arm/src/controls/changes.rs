@@ -70,7 +70,7 @@ fn by_name(list: Option<&Value>) -> Option<Vec<(&str, &Value)>> {
     let items = list.as_array()?.iter();
     items
         .map(|item| {
-            let id = || Some(item["id"].as_str()?.splitn(8, '/').last()?);
+            let id = || item["id"].as_str()?.splitn(8, '/').last();
             Some((item["name"].as_str().or_else(id)?, item))
         })
         .collect()
