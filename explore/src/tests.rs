@@ -73,7 +73,7 @@ fn joined_sequences_shrink_to_what_a_failure_needs() {
     let fails = |steps: &[Step]| {
         let mut world = World::new(&shape);
         steps.iter().any(|step| {
-            let is_hit = matches!(step, Step::DeleteService(name) if world.services[name].internal == Some(true) && world.services[name].local == Some(true));
+            let is_hit = matches!(step, Step::DeleteService(name) if world.services.get(name).is_some_and(|it| it.internal.and(it.local) == Some(true)));
             assert!(world.take(step));
             is_hit
         })

@@ -161,7 +161,7 @@ failures:
   - id: security-rule-outlives-old-address
     summary: when a Service gives up a public address, that stays in the security group until another Service is synced
     out-of-tree: ">=1.34"
-    specs: ["lb::to_public_and_back", "lb::changed_address", "ip::renamed", "ip::other_group", "several::sharer_turns_internal"]
+    specs: ["lb::to_public_and_back", "lb::changed_address", "ip::renamed", "ip::other_group"]
     error: "earlier shape of the Service: networkSecurityGroups/"
 
   # docs/provider-suite.md has the evidence. Seen on v1.34.3.
@@ -259,8 +259,18 @@ failures:
     out-of-tree: ">=1.34"
     fixed-in: [1.34.9, 1.35.4, 1.36.0]
     specs: ["several::sharer_turns_internal"]
+    only-after: [multipleStandardLoadBalancerConfigurations, address, internal]
     check: leak
     error: ": loadBalancers/second/"
+
+  - id: rule-stays-on-other-balancer
+    summary: the rule that was left behind keeps the shared public IP from being deleted
+    out-of-tree: ">=1.34"
+    fixed-in: [1.34.9, 1.35.4, 1.36.0]
+    specs: ["several::sharer_turns_internal"]
+    only-after: [multipleStandardLoadBalancerConfigurations, address, internal]
+    check: leak
+    error: "left in ARM: publicIPAddresses/"
 
   # 10445
   - id: node-listed-twice
@@ -282,6 +292,13 @@ failures:
     error: etag stale for PUT loadBalancers/
 
   # ----- Found by these specs. Each was seen in the lab alone, and is unconfirmed on Azure.
+
+  # As above: the shared address is still in its status during that sync.
+  - id: security-rule-outlives-old-address
+    summary: when a Service leaves a shared public address, its port there stays in the security group
+    out-of-tree: ">=1.34"
+    specs: ["several::sharer_turns_internal"]
+    error: "earlier shape of the Service: networkSecurityGroups/"
 
   # EnsureLoadBalancerDeleted cleans up the families in spec.ipFamilies, and falls back to IPv4 where that is empty.
   - id: external-name-leaks-ipv6

@@ -137,5 +137,9 @@ async fn gone_before_node_sync(t: Trial) -> Result {
         t.lift(&held).await
     };
     futures::try_join!(t.delete_service(&doomed), meanwhile)?;
-    t.expect_pools_match(&lasting).await
+    t.expect_pools_match(&lasting).await?;
+    // The deleted Service's turn may come second, and the restart that ends a spec must not take it away.
+    t.resync(&lasting).await?;
+    t.pause(Duration::from_secs(1)).await;
+    Ok(())
 }

@@ -36,7 +36,10 @@ impl Trial {
         if !self.is_thorough() || !self.0.cluster.has_arm_controls {
             return Ok(());
         }
-        let calls = self.calls_since(self.first_call()).await?;
+        let upgraded_at = self.0.ledger.lock().upgraded_at;
+        let calls = self
+            .calls_since(upgraded_at.unwrap_or(self.first_call()))
+            .await?;
         let expects_refusal = self.0.ledger.lock().expects_refusal;
         let failures = conduct::own_failures(&calls).into_iter();
         let own = failures.filter(|(call, failure)| {

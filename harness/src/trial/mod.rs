@@ -112,6 +112,8 @@ struct Ledger {
     faults: Vec<String>,
     /// Where its calls begin in the lab's record.
     first_call: i64,
+    /// Where the calls of the build under test begin, if an earlier build ran first.
+    upgraded_at: Option<i64>,
     /// Whether it has changed or deleted in ARM what it had not made.
     has_meddled: bool,
     /// Whether it has given the provider input that ARM may refuse.

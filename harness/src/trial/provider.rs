@@ -68,6 +68,8 @@ impl Trial {
     pub async fn upgrade_provider(&self) -> Result {
         self.step("upgrade the provider");
         self.steer(|wish| wish.earlier_build = false).await?;
+        let position = self.controls()?.position().await?;
+        self.0.ledger.lock().upgraded_at = Some(position);
         self.restart_provider().await
     }
 

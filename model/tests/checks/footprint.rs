@@ -21,7 +21,7 @@ fn a_change_in_any_part_of_a_service_shows() {
     let moved = json!({"subnet": link("virtualNetworks/demo-vnet/subnets/other")});
     #[rustfmt::skip]
     let rows = [
-        (old(), "web", old().set(RULE, json!({"idleTimeoutInMinutes": 9})), "rule TCP 80 properties/idleTimeoutInMinutes from 5 to 9"),
+        (old(), "web", old().set(RULE, json!({"idleTimeoutInMinutes": 9})), "rule Tcp 80 properties/idleTimeoutInMinutes from 5 to 9"),
         (old(), "web", old().set(RULE, json!({"neverHeardOf": true})), "neverHeardOf from absent to true"),
         (old(), "web", old().set(PROBE, json!({"port": 1})), "from the node port of 80 to 1"),
         (old(), "local", old().set("probes/{local}-TCP-81", json!({"port": 1})), "from the healthCheckNodePort to 1"),

@@ -192,7 +192,7 @@ fn each_fault_gets_its_verdict() {
 fn linked_local() -> World {
     let frontend = link("loadBalancers/demo/frontendIPConfigurations/{local}");
     let mut service = link("privateLinkServices/link");
-    service["properties"] = json!({"loadBalancerFrontendIpConfigurations": [frontend]});
+    service["properties"] = json!({"provisioningState": "Succeeded", "loadBalancerFrontendIpConfigurations": [frontend]});
     (in_tree().add(service)).annotate("local", "azure-pls-create", "true")
 }
 
