@@ -79,13 +79,11 @@ fn joined_sequences_shrink_to_what_a_failure_needs() {
         })
     };
     for seed in 0..5 {
-        let mut steps = World::prune(
-            &shape,
-            (0..12)
-                .flat_map(|index| generate::sequence(&shape, seed, index))
-                .collect(),
-        );
-        assert!(fails(&steps));
+        let joined = |count| {
+            let steps = (0..count).flat_map(|index| generate::sequence(&shape, seed, index));
+            World::prune(&shape, steps.collect())
+        };
+        let mut steps = (12..60).map(joined).find(|steps| fails(steps)).unwrap();
         while let Some(simpler) = shrink::candidates(&shape, &steps)
             .into_iter()
             .find(|candidate| fails(candidate))

@@ -76,7 +76,7 @@ fn each_expectation_can_fail() {
         (
             "history",
             &[
-                "create-service: {name: web, annotations: {azure-load-balancer-health-probe-protocol: Http, azure-load-balancer-health-probe-request-path: /healthz}}",
+                "create-service: {name: web, annotations: {azure-load-balancer-health-probe-protocol: Http, azure-load-balancer-health-probe-request-path: /hostname}}",
                 "change-service: {name: web, annotations: {azure-load-balancer-health-probe-request-path: null}}",
             ],
             "when it is created directly",
@@ -99,7 +99,7 @@ fn a_crash_is_tried_at_each_write() {
         "plain",
         &["create-service: {name: web, internal: true}"],
     );
-    let ran = ran.run().exits(0);
+    let ran = ran.run().exits(101);
     let is_write = |call: &&ArmCall| {
         let is_plain = call.test.as_deref() == Some("vmss::yaml::plain");
         is_plain && call.caller == "cloud-provider" && !call.is_read()
@@ -107,6 +107,9 @@ fn a_crash_is_tried_at_each_write() {
     let writes = calls(&ran).iter().filter(is_write).count();
     assert_eq!(ran.results().items("/tests").len(), writes + 1);
     assert_eq!(ran.test("plain::crash_at_1")["status"], "passed");
+    // Killed after the last instance left the pool, the in-tree provider never finds the scale set again.
+    let stuck = ran.test("plain::crash_at_6");
+    assert_eq!(stuck["findings"][0]["id"], "pool-held-by-scale-set");
     let events = fs::read_to_string(ran.artifacts().join("events.jsonl")).unwrap();
     assert!(events.contains("kill the provider just after its PUT loadBalancers/"));
 }
