@@ -68,7 +68,7 @@ pub(super) fn ingredients(steps: &[Step]) -> BTreeSet<String> {
             Step::ChangeType(_) => vec![Some("change-type")],
             Step::Provider(_) => vec![Some("restart")],
             Step::InjectFault(_) => vec![Some("fault")],
-            Step::Scale(_) => vec![Some("scale")],
+            Step::Scale(scale) => vec![Some("scale"), (scale.to == Some(0)).then_some("zero")],
             Step::PickNode(_) => vec![Some("node")],
             _ => Vec::new(),
         };

@@ -15,7 +15,7 @@
 #   anywhere               true if it may also happen in other specs. There it is only noted. This holds for the
 #                          checks own-failure, reads, rest and history.
 #   only-after             what a sequence of `explore` must hold for a failure to count as this one: an annotation,
-#                          a setting, or internal, local, address, change-type, restart, fault, scale, node.
+#                          a setting, or internal, local, address, change-type, restart, fault, scale, zero (a scale to 0), node.
 #
 # A file of your own may also have `withdrawn`, a list of ids from this file that then do not count.
 version: 1
@@ -364,3 +364,29 @@ failures:
     specs: ["before::old_security_rule"]
     check: leak
     error: -TCP-80-Internet
+
+  # CleanSecurityGroup takes the addresses that it opens out of the deny rule too, whoever put them there. Without a
+  # floating IP those are the nodes'. cloud-provider-azure#10862 reports it for Services that share a frontend.
+  - id: deny-rule-removed-by-neighbour
+    summary: a Service without a floating IP loses its deny rule when another such Service is synced
+    out-of-tree: ">=1.34"
+    specs: ["lb::deny_all_beside_another"]
+    only-after: [azure-deny-all-except-load-balancer-source-ranges, azure-disable-load-balancer-floating-ip]
+    check: exposed
+
+  # reconcileLoadBalancer leaves the pools alone when it is given no Node at all. Only `explore` meets this.
+  - id: last-address-stays-in-pool
+    summary: when the last worker goes, its address stays in a nodeIP pool
+    out-of-tree: ">=1.34"
+    specs: []
+    only-after: [loadBalancerBackendPoolConfigurationType, zero]
+    check: pool-membership
+    error: whose Node is excluded or deleted
+
+  # NewAccessControl refuses the two together, and the deletion calls it too. Reported in cloud-provider-azure#6492.
+  - id: both-ranges-block-delete
+    summary: a Service with both loadBalancerSourceRanges and azure-allowed-ip-ranges cannot be deleted
+    out-of-tree: ">=1.34"
+    specs: &both-ranges ["input::both_kinds_of_range"]
+    error: "failed to delete load balancer: cannot set both"
+    spoiled-by: *both-ranges

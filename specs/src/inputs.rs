@@ -70,6 +70,7 @@ pub fn specs() -> Vec<Spec> {
         spec("input::long_names", long_names),
         spec("input::reserved_tag_value", reserved_tag_value),
         spec("input::mended", mended),
+        spec("input::both_kinds_of_range", both_kinds_of_range),
     ];
     specs.extend(BAD.map(|(name, exposure, annotations)| {
         spec(format!("input::bad_{name}"), move |t| {
@@ -157,6 +158,14 @@ async fn mended(t: Trial) -> Result {
         |minutes| (service.clone()).annotation("azure-load-balancer-tcp-idle-timeout", minutes);
     t.expect_refused(&timeout(1000)).await?;
     t.serve(&timeout(10)).await.map(drop)
+}
+
+async fn both_kinds_of_range(t: Trial) -> Result {
+    let service = Service::new("web", &t.any_backend("web").await?, Public)
+        .spec(&json!({"loadBalancerSourceRanges": ["192.0.2.0/24"]}))
+        .annotation(RANGES, "203.0.113.0/24");
+    t.expect_refused(&service).await?;
+    t.delete_service(&service).await
 }
 
 async fn bad(t: Trial, exposure: Exposure, annotations: Annotations) -> Result {

@@ -17,6 +17,7 @@ pub fn specs() -> Vec<Spec> {
         spec("lb::no_node_ports", no_node_ports),
         spec("lb::service_tags", service_tags),
         spec("lb::deny_all", deny_all),
+        spec("lb::deny_all_beside_another", deny_all_beside_another).needs([Need::Alone]),
         spec("lb::ranges_without_floating_ip", ranges_without_floating_ip),
         // Alone, so that all its reads can be counted.
         spec("lb::internal_beside_public", internal_beside_public).needs([Need::Alone]),
@@ -99,6 +100,20 @@ async fn deny_all(t: Trial) -> Result {
         .await?;
     t.apply_service(&limited).await?;
     t.serve(&plain).await.map(drop)
+}
+
+/// Without floating IPs, the security rules of both name the nodes' addresses.
+async fn deny_all_beside_another(t: Trial) -> Result {
+    let backend = t.any_backend("web").await?;
+    let [guarded, other] = ["guarded", "other"].map(|name| {
+        Service::new(name, &backend, Internal)
+            .annotation("azure-disable-load-balancer-floating-ip", true)
+    });
+    let guarded = (guarded.annotation(DENY_ALL, true))
+        .spec(&json!({"loadBalancerSourceRanges": ["10.255.0.0/24"]}));
+    t.apply_service(&guarded).await?;
+    t.apply_service(&other).await?;
+    t.expect_wired(&guarded).await.map(drop)
 }
 
 async fn ranges_without_floating_ip(t: Trial) -> Result {

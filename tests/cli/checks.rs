@@ -140,7 +140,9 @@ fn a_lost_deny_rule_is_named(binary: &Path) {
     assert_eq!(finding["blame"], "cloud-provider");
     let explained = kubetrial("explain").arg(ran.artifacts()).run();
     assert!(
-        explained.stdout.contains("----\nThe deny rule of Service"),
+        explained.stdout.contains(
+            "----\nThe cloud provider removed the security rule k8s-azure-lb_deny-all_IPv4"
+        ),
         "{}",
         explained.stdout
     );

@@ -11,6 +11,9 @@ signatures:
       - Unable to determine if ClusterScope VNET is managed
       - Error proxying data from
       - "http: TLS handshake error"
+      - loopyWriter.run returning
+      - broadcaster already stopped
+      - unable to set configz
       - memcache.go
       - extension-apiserver-authentication
       - getNodeIdentityByNodeName(

@@ -256,6 +256,9 @@ fn what_healthy_programs_say_is_no_finding() {
     for log in [
         "I0601 10:00:05.1 1 spec.go:9] \"no vm image found, disabling plan\"",
         "E0601 10:00:05.1 1 cache.go:9] getNodeIdentityByNodeName(vm) failed with not a vmss instance",
+        r#"E0601 10:00:05.1 1 controllermanager.go:9] "unable to set configz" err="val must specify a kind""#,
+        r#"E0601 10:00:05.1 1 event.go:9] "Unable to record event" err="broadcaster already stopped""#,
+        r#"{"level":"error","msg":"transport: loopyWriter.run returning. Err: write: broken pipe"}"#,
         "3s  Warning  VMIdentityNone  azuremachinepool/a  It is less secure",
         "    args:\n    - --log-level=error\n    failureThreshold: 3",
         &CONDITIONS.replace("severity: Error\n    status: \"False", "status: \"True"),
