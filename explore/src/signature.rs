@@ -46,12 +46,8 @@ pub(super) fn ingredients(steps: &[Step]) -> BTreeSet<String> {
         let present = match step {
             Step::CreateService(service) | Step::ChangeService(service) => {
                 all.extend(service.annotations.keys().cloned());
-                all.extend(
-                    service
-                        .families
-                        .iter()
-                        .map(|families| format!("{families:?}")),
-                );
+                let families = service.families.iter().flatten();
+                all.extend(families.map(|family| family.as_str().to_lowercase()));
                 vec![
                     service.refused.map(|_| "refused"),
                     service.internal.map(|_| "internal"),

@@ -15,7 +15,7 @@
 #   anywhere               true if it may also happen in other specs. There it is only noted. This holds for the
 #                          checks own-failure, reads, rest and history.
 #   only-after             what a sequence of `explore` must hold for a failure to count as this one: an annotation,
-#                          a setting, or internal, local, address, change-type, restart, fault, scale, zero (a scale to 0), node.
+#                          a setting, or ipv6, internal, local, address, change-type, restart, fault, scale, zero (a scale to 0), node.
 #
 # A file of your own may also have `withdrawn`, a list of ids from this file that then do not count.
 version: 1
@@ -170,6 +170,15 @@ failures:
     out-of-tree: ">=1.28"
     specs: ["lb::dual_stack_ha_ports"]
     error: has no floating IP
+
+  # The same, as `explore` meets it.
+  - id: ipv6-ha-ports-reach-nothing
+    summary: an internal IPv6 HA-ports rule has no floating IP, so its packets arrive at a port of the node where nothing listens
+    out-of-tree: ">=1.28"
+    specs: []
+    only-after: [azure-load-balancer-enable-high-availability-ports, internal, ipv6]
+    check: unreachable
+    error: "an answer on TCP ["
 
   # getVMManagementTypeByProviderID returns an error, not "no such instance", for a VM that it has not listed.
   # Seen on v1.34.3, and reported from Azure in cloud-provider-azure#3921. v1.26.0 and v1.36.5 have that code too.

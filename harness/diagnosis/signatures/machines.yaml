@@ -58,7 +58,7 @@ signatures:
   - id: template-refused
     text: [denied the request, no matches for kind, strict decoding error, field not declared in schema, Unsupported value]
     with: [cluster.x-k8s.io]
-    unless: [if kind is a CRD]
+    unless: [if kind is a CRD, crd.projectcalico.org]
     errors_only: true
     blame: config
     summary: The management cluster refuses an object of the template

@@ -82,6 +82,7 @@ signatures:
     ignore: true
   - id: network-error
     text: *network
+    unless: [during watch stream]
     transient: true
     ignore: true
   - id: kubernetes-retry

@@ -14,10 +14,16 @@ signatures:
       - loopyWriter.run returning
       - broadcaster already stopped
       - unable to set configz
+      - Unexpected EOF during watch stream
       - memcache.go
       - extension-apiserver-authentication
       - getNodeIdentityByNodeName(
       - 'User "system:kube-scheduler" cannot'
+    ignore: true
+  # A ClusterResourceSet is applied again and again until Calico's chart has brought these kinds.
+  - id: kinds-of-an-add-on
+    text: [no matches for kind]
+    with: [crd.projectcalico.org]
     ignore: true
   - id: pod-starting
     text: [FailedScheduling, FailedMount, probe failed, FailedToUpdateEndpoint]

@@ -259,6 +259,8 @@ fn what_healthy_programs_say_is_no_finding() {
         r#"E0601 10:00:05.1 1 controllermanager.go:9] "unable to set configz" err="val must specify a kind""#,
         r#"E0601 10:00:05.1 1 event.go:9] "Unable to record event" err="broadcaster already stopped""#,
         r#"{"level":"error","msg":"transport: loopyWriter.run returning. Err: write: broken pipe"}"#,
+        r#"I0601 10:00:05.1 1 watcher.go:9] "Unexpected EOF during watch stream event decoding" err="unexpected EOF""#,
+        r#"E0601 10:00:05.1 1 c.go:9] "Reconciler error" err="no matches for kind \"Tier\" in version \"crd.projectcalico.org/v1\"" controllerGroup="addons.cluster.x-k8s.io""#,
         "3s  Warning  VMIdentityNone  azuremachinepool/a  It is less secure",
         "    args:\n    - --log-level=error\n    failureThreshold: 3",
         &CONDITIONS.replace("severity: Error\n    status: \"False", "status: \"True"),
