@@ -82,7 +82,7 @@ signatures:
     ignore: true
   - id: network-error
     text: *network
-    unless: [during watch stream]
+    unless: [during watch stream, loopyWriter.run returning]
     transient: true
     ignore: true
   - id: kubernetes-retry
