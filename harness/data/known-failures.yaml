@@ -171,14 +171,14 @@ failures:
     specs: ["lb::dual_stack_ha_ports"]
     error: has no floating IP
 
-  # The same, as `explore` meets it.
+  # The same, as `explore` meets it: a request to an IPv6 address, over TCP or UDP, gets no answer.
   - id: ipv6-ha-ports-reach-nothing
     summary: an internal IPv6 HA-ports rule has no floating IP, so its packets arrive at a port of the node where nothing listens
     out-of-tree: ">=1.28"
     specs: []
     only-after: [azure-load-balancer-enable-high-availability-ports, internal, ipv6]
     check: unreachable
-    error: "an answer on TCP ["
+    error: "]:"
 
   # getVMManagementTypeByProviderID returns an error, not "no such instance", for a VM that it has not listed.
   # Seen on v1.34.3, and reported from Azure in cloud-provider-azure#3921. v1.26.0 and v1.36.5 have that code too.
@@ -391,6 +391,22 @@ failures:
     only-after: [loadBalancerBackendPoolConfigurationType, zero]
     check: pool-membership
     error: whose Node is excluded or deleted
+
+  # equalLoadBalancingRulePropertiesFormat compares the TCP reset only of TCP rules. Only `explore` meets this.
+  - id: ha-ports-keep-tcp-reset
+    summary: a changed azure-load-balancer-disable-tcp-reset never reaches an HA-ports rule
+    out-of-tree: ">=1.34"
+    specs: []
+    only-after: [azure-load-balancer-enable-high-availability-ports, azure-load-balancer-disable-tcp-reset]
+    error: disable-tcp-reset asks for
+
+  - id: ha-ports-keep-tcp-reset
+    summary: a removed azure-load-balancer-disable-tcp-reset never reaches an HA-ports rule
+    out-of-tree: ">=1.34"
+    specs: []
+    only-after: [azure-load-balancer-enable-high-availability-ports, azure-load-balancer-disable-tcp-reset]
+    check: history
+    error: enableTcpReset
 
   # NewAccessControl refuses the two together, and the deletion calls it too. Reported in cloud-provider-azure#6492.
   - id: both-ranges-block-delete

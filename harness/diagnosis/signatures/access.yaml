@@ -1,6 +1,10 @@
 # Signing in, permissions and the provider's own settings. These break everything else, so they rank first.
 version: 1
 signatures:
+  # The lab words each error so that a spec has asked for. It comes first, since it may bear any code.
+  - id: injected
+    text: [A spec made this call fail]
+    ignore: true
   - id: expired-client-secret
     codes: [AADSTS7000222]
     blame: config

@@ -261,6 +261,10 @@ fn what_healthy_programs_say_is_no_finding() {
         r#"{"level":"error","msg":"transport: loopyWriter.run returning. Err: write: broken pipe"}"#,
         r#"I0601 10:00:05.1 1 watcher.go:9] "Unexpected EOF during watch stream event decoding" err="unexpected EOF""#,
         r#"E0601 10:00:05.1 1 c.go:9] "Reconciler error" err="no matches for kind \"Tier\" in version \"crd.projectcalico.org/v1\"" controllerGroup="addons.cluster.x-k8s.io""#,
+        &crate::sync_failed(
+            "a/web",
+            &crate::azcore(500, "InternalServerError", "A spec made this call fail."),
+        ),
         "3s  Warning  VMIdentityNone  azuremachinepool/a  It is less secure",
         "    args:\n    - --log-level=error\n    failureThreshold: 3",
         &CONDITIONS.replace("severity: Error\n    status: \"False", "status: \"True"),
