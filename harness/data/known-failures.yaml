@@ -400,14 +400,6 @@ failures:
     only-after: [azure-load-balancer-enable-high-availability-ports, azure-load-balancer-disable-tcp-reset]
     error: disable-tcp-reset asks for
 
-  - id: ha-ports-keep-tcp-reset
-    summary: a removed azure-load-balancer-disable-tcp-reset never reaches an HA-ports rule
-    out-of-tree: ">=1.34"
-    specs: []
-    only-after: [azure-load-balancer-enable-high-availability-ports, azure-load-balancer-disable-tcp-reset]
-    check: history
-    error: enableTcpReset
-
   # NewAccessControl refuses the two together, and the deletion calls it too. Reported in cloud-provider-azure#6492.
   - id: both-ranges-block-delete
     summary: a Service with both loadBalancerSourceRanges and azure-allowed-ip-ranges cannot be deleted
