@@ -53,7 +53,7 @@ fn the_run_ends_with_that_cause() {
     let message = test.text("/message").unwrap_or_default();
     let first_line = message.lines().next().unwrap_or_default();
     assert!(
-        first_line.starts_with("the API server at https://"),
+        first_line.starts_with("s.yaml:6: step 2, expect-object: the API server at https://"),
         "{}",
         ran.output()
     );

@@ -18,7 +18,8 @@ pub fn tests() -> Vec<Trial> {
 }
 
 /// In-tree 1.21.2 cannot add a second Service to a load balancer of standalone VMs.
-const BUGGY: &str = "explore --flavor standalone-vms --kubernetes-version 1.21.2 --seed 1 --budget 1h --max-clusters 3";
+/// The first two sequences of this seed both begin with that.
+const BUGGY: &str = "explore --flavor standalone-vms --kubernetes-version 1.21.2 --seed 7 --budget 1h --max-clusters 3";
 
 fn a_seed_fixes_the_sequences() {
     let sequences = |seed: u32, count: u32| {

@@ -25,8 +25,11 @@ fn with_spec(call: Call, name: &str, steps: &[&str]) -> Call {
 
 fn calls(ran: &Ran) -> Vec<ArmCall> {
     let mut files = files_in(&ran.artifacts());
-    files.retain(|file| file.ends_with("arm-calls.jsonl"));
-    let text = fs::read_to_string(&files[0]).unwrap();
+    // A failure's folder repeats some of its cluster's calls.
+    files.retain(|file| {
+        file.ends_with("arm-calls.jsonl") && !file.iter().any(|part| part == "failures")
+    });
+    let text = String::from_iter(files.iter().map(|file| fs::read_to_string(file).unwrap()));
     Vec::from_iter(text.lines().map(|line| serde_json::from_str(line).unwrap()))
 }
 

@@ -230,5 +230,6 @@ fn the_real_controllers_become_a_folder() {
         );
     }
     assert_eq!(read("crds/a.yaml"), "a");
-    assert_eq!(files_in(&folder).len(), 10);
+    // These ten, and the cache's note of their sizes.
+    assert_eq!(files_in(&folder).len(), 11);
 }
