@@ -262,6 +262,16 @@ failures:
     only-after: [multipleStandardLoadBalancerConfigurations, address]
     error: has no rule for TCP port 80
 
+  # The bug above has taken the first Service's frontend. This follows if the provider deletes the second Service first.
+  - id: security-rule-outlives-frontend
+    summary: once its frontend is gone, a deleted Service's address stays in the security group until another Service is synced
+    out-of-tree: ">=1.34"
+    fixed-in: [1.34.9, 1.35.4, 1.36.0]
+    specs: ["several::shared_address"]
+    may-pass: true
+    check: leak
+    error: "left in ARM: networkSecurityGroups/"
+
   # 10211
   - id: rule-stays-on-other-balancer
     summary: a Service that leaves a shared address for another load balancer leaves its rules and probes behind

@@ -150,7 +150,7 @@ impl Trial {
 
     pub(super) async fn delete_and_check(&self, name: &str) -> Result {
         self.step(format!("delete Service {name}"));
-        let owner = self.remove_service(name).await?;
+        let owner = self.start_removing(name).await?.await?;
         let outcome = self.expect_nothing_left(&[owner]).await;
         if outcome.is_err() {
             // The cleanup would report the same leak again, and give up the cluster for it.
@@ -159,7 +159,11 @@ impl Trial {
         outcome
     }
 
-    pub(super) async fn remove_service(&self, name: &str) -> Result<Owner> {
+    /// Deletes the Service, and returns the wait for it to be gone.
+    pub(super) async fn start_removing(
+        &self,
+        name: &str,
+    ) -> Result<impl Future<Output = Result<Owner>>> {
         let (workload, path) = (self.workload(), self.service_path(name));
         let live = workload.kube.get(&path).await?;
         // The Service must go even if it cannot be read.
@@ -175,32 +179,34 @@ impl Trial {
             .get(self.namespace(), name)
             .is_some_and(|seen| Some(&seen["metadata"]["uid"]) == uid.as_ref());
         workload.kube.delete(&path).await?;
-        let gone = || async {
-            let live = match workload.services.current()?.get(self.namespace(), name) {
-                None if !is_watched => workload.kube.get(&path).await?.map(Arc::new),
-                live => live,
+        Ok(async move {
+            let gone = || async {
+                let live = match workload.services.current()?.get(self.namespace(), name) {
+                    None if !is_watched => workload.kube.get(&path).await?.map(Arc::new),
+                    live => live,
+                };
+                live.map_or(Ok(()), |live| {
+                    Err(Error::new(format!(
+                        "it still has the finalizers {}",
+                        live["metadata"]["finalizers"]
+                    )))
+                })
             };
-            live.map_or(Ok(()), |live| {
-                Err(Error::new(format!(
-                    "it still has the finalizers {}",
-                    live["metadata"]["finalizers"]
-                )))
-            })
-        };
-        let waiting = self.waiting(
-            Wait::DeleteService,
-            format!("Service {}/{name} to be deleted", self.namespace()),
-        );
-        waiting
-            .watching(&workload.services)
-            .about(self.service_since(name, since))
-            .until(gone)
-            .await?;
-        let owner = self.record_of(name, |record| record.owner.clone());
-        let mut ledger = self.0.ledger.lock();
-        ledger.services.remove(name);
-        ledger.deleted_services.push(owner.clone());
-        learned.map(|_| owner)
+            let waiting = self.waiting(
+                Wait::DeleteService,
+                format!("Service {}/{name} to be deleted", self.namespace()),
+            );
+            waiting
+                .watching(&workload.services)
+                .about(self.service_since(name, since))
+                .until(gone)
+                .await?;
+            let owner = self.record_of(name, |record| record.owner.clone());
+            let mut ledger = self.0.ledger.lock();
+            ledger.services.remove(name);
+            ledger.deleted_services.push(owner.clone());
+            learned.map(|_| owner)
+        })
     }
 
     async fn expect_nothing_left(&self, owners: &[Owner]) -> Result {

@@ -69,7 +69,12 @@ impl Trial {
         if !names.is_empty() {
             self.step(format!("clean up: delete Service {}", names.join(", ")));
         }
-        join_all(names.iter().map(|name| self.remove_service(name)))
+        // One after the other, since what a faulty provider leaves behind can depend on the order.
+        let mut removals = Vec::new();
+        for name in &names {
+            removals.push(self.start_removing(name).await);
+        }
+        join_all(removals.into_iter().map(async |removal| removal?.await))
             .await
             .into_iter()
             .filter_map(Result::err)
