@@ -7,26 +7,31 @@
 
 mod bare;
 mod measure;
-mod rows;
+mod parts;
+mod runs;
 mod specs;
 #[path = "../../tests/cli/support.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod support;
+mod table;
 
 use std::process::ExitCode;
 
 /// Measures a row, in so many rounds, and prints it.
 type Row = fn(usize);
 
-const ROWS: [(&str, Row); 8] = [
-    ("one", rows::one_test),
-    ("default", rows::default_run),
-    ("latency", rows::latency),
-    ("collect", rows::collecting),
-    ("explain", rows::explaining),
-    ("nodes", rows::more_nodes),
-    ("services", rows::more_services),
-    ("logs", rows::more_logs),
+const ROWS: [(&str, Row); 11] = [
+    ("one", runs::one_test),
+    ("kept", runs::on_kept_lab),
+    ("default", runs::default_run),
+    ("catalogue", runs::catalogue),
+    ("explore", runs::exploring),
+    ("latency", parts::latency),
+    ("collect", parts::collecting),
+    ("explain", parts::explaining),
+    ("nodes", parts::more_nodes),
+    ("services", parts::more_services),
+    ("logs", parts::more_logs),
 ];
 
 fn main() -> ExitCode {

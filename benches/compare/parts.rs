@@ -1,86 +1,17 @@
-//! The rows of the table in `docs/performance.md`.
+//! The rows that time one part of a run, or its growth.
 
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use kubetrial::{JsonExt, json};
+use kubetrial::json;
 
-use crate::bare::Bare;
 use crate::measure::{Cost, cost, cpu_seconds, medians, quantile};
 use crate::specs::program;
 use crate::support::{Call, Lab, files_in, kubetrial};
+use crate::table::{figure, row};
 
 const MEGABYTE: usize = 1_000_000;
-
-fn row(work: &str, (ours, beside): (f64, f64), unit: &str, other: &str, target: &str) {
-    println!(
-        "| {work} | {ours:.2} {unit} | {beside:.2} {unit}, {other} | {:.2} | {target} |",
-        ours / beside
-    );
-}
-
-fn figure(work: &str, value: &str, target: &str) {
-    println!("| {work} | {value} | | | {target} |");
-}
-
-pub fn one_test(repeats: usize) {
-    let bare = Bare::find();
-    let times = medians(repeats, || {
-        [
-            cost(kubetrial("run --flavor vmss --exact vmss::lb::external")).seconds,
-            bare.seconds_until_ready(),
-        ]
-    });
-    row(
-        "One test, start to exit",
-        times.into(),
-        "s",
-        "bare control plane",
-        "at most 3",
-    );
-}
-
-pub fn default_run(repeats: usize) {
-    let bare = Bare::find();
-    let [ours, beside, memory, tests, clusters, typical, most] = medians(repeats, || {
-        let run = cost(kubetrial("run"));
-        let results = run.ran.results();
-        let reads: Vec<f64> = results
-            .items("/tests")
-            .iter()
-            .filter_map(|test| test["attempts"][0]["arm_reads"].as_f64())
-            .collect();
-        let clusters = results.items("/clusters").len() as f64;
-        let beside = medians(3, || [bare.seconds_until_ready()])[0];
-        [
-            run.seconds,
-            beside,
-            run.tree_megabytes,
-            reads.len() as f64,
-            clusters,
-            quantile(0.5, reads.clone()),
-            quantile(1.0, reads),
-        ]
-    });
-    row(
-        &format!("The default run: {tests} tests on {clusters} clusters"),
-        (ours, beside),
-        "s",
-        "bare control plane",
-        "at most 25",
-    );
-    figure(
-        "Its memory, all processes",
-        &format!("{memory:.0} MB"),
-        "under 4 GB",
-    );
-    figure(
-        "The harness's ARM reads per spec",
-        &format!("median {typical}, most {most}"),
-        "",
-    );
-}
 
 /// A run on the lab's cluster without Azure credentials, so that it does nothing in ARM.
 fn on_cluster_alone(lab: &Lab, spec: &str) -> Call {
@@ -238,13 +169,7 @@ fn growth(repeats: usize, (large, small): (&str, &str), measure: impl Fn(&str) -
         small,
         "at most 12",
     );
-    row(
-        "The same, with the lab's own",
-        (harness + lab, small_harness + small_lab),
-        "s",
-        small,
-        "at most 12",
-    );
+    row("The lab's own", (lab, small_lab), "s", small, "at most 12");
 }
 
 pub fn more_nodes(repeats: usize) {
