@@ -1,7 +1,7 @@
 //! The artifacts folder. Whatever goes into it is redacted, and a failed write never stops a run.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -173,6 +173,15 @@ impl Stream {
     pub fn write(&mut self, piece: &[u8]) {
         let redacted = self.redacting.push(piece);
         self.write_redacted(&redacted);
+    }
+
+    /// Takes back all that was written.
+    pub fn empty(&mut self) {
+        self.redacting = Redacting::new(self.folder.shared.secrets.clone());
+        if let Some(file) = &mut self.file {
+            let emptied = file.set_len(0).and_then(|()| file.rewind());
+            self.folder.noting(&self.path, emptied);
+        }
     }
 
     /// For text whose secrets are already masked, and whose syntax another pass could break.

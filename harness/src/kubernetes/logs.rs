@@ -3,6 +3,10 @@
 //! A container's latest life is `<container>.log`; its earlier ones, also in an earlier pod of the
 //! same name, are `<container>.previous-<N>.log`.
 
+mod cursor;
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,14 +15,17 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture, Shared};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
+use kube::client::Body;
 use kubetrial_model::json::JsonExt;
 use kubetrial_model::kube_state::namespace_of;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::cursor::Cursor;
 use super::{Kind, Kube, Mirror, changed, is_controller};
 use crate::Result;
 use crate::artifacts::{Folder, Stream};
@@ -31,6 +38,9 @@ const LAST_READS: usize = 6;
 /// are read when their container or the run ends.
 const MOST_STREAMS: usize = 64;
 const READS_AT_ONCE: usize = 8;
+
+/// A stream that is asked for so shortly before a restart may already be the next life's.
+const SHORT_LIFE: Duration = Duration::from_secs(10);
 
 /// A listener hears no more of a line than this.
 const LONGEST_LINE: usize = 16 * 1024;
@@ -113,7 +123,15 @@ struct Life {
     /// How many lives the container had in earlier pods.
     inherited: i64,
     restarts: i64,
+    end: End,
+}
+
+/// How a life ends.
+#[derive(Clone, Default)]
+struct End {
     over: CancellationToken,
+    /// The next life is in the same pod, so this one's log can still be read.
+    restarted: CancellationToken,
 }
 
 impl Follower {
@@ -151,7 +169,10 @@ impl Follower {
                 format!("{container}.previous-{life}.log")
             });
             if let Some(life) = self.lives.get(&key) {
-                life.over.cancel();
+                life.end.over.cancel();
+                if followed == Some(restarts - 1) {
+                    life.end.restarted.cancel();
+                }
                 folder.rename(&latest, &earlier(life.inherited + life.restarts));
             }
             if restarts > 0 && followed != Some(restarts - 1) {
@@ -159,18 +180,18 @@ impl Follower {
                 self.tasks
                     .spawn(async move { missed.read_rest("&previous=true").await });
             }
-            let over = CancellationToken::new();
+            let end = End::default();
             let log = self.log(&path, folder.create(&latest));
             let streams = (!is_controller(pod)).then(|| self.streams.clone());
             self.tasks
-                .spawn(log.follow(ended, streams, over.clone(), self.finishing.clone()));
+                .spawn(log.follow(ended, streams, end.clone(), self.finishing.clone()));
             self.lives.insert(
                 key,
                 Life {
                     pod_uid,
                     inherited,
                     restarts,
-                    over,
+                    end,
                 },
             );
         }
@@ -193,7 +214,7 @@ impl Follower {
             .lives
             .iter()
             .filter(|((namespace, pod, _), _)| pods.get(namespace, pod).is_none());
-        gone.for_each(|(_, life)| life.over.cancel());
+        gone.for_each(|(_, life)| life.end.over.cancel());
     }
 }
 
@@ -215,9 +236,10 @@ impl Log {
         mut self,
         ended: bool,
         streams: Option<Arc<Semaphore>>,
-        over: CancellationToken,
+        End { over, restarted }: End,
         finishing: CancellationToken,
     ) {
+        let began = Instant::now();
         let following = async {
             let turn = OptionFuture::from(streams.map(Semaphore::acquire_owned));
             let Some(_turn) = over.run_until_cancelled(turn).await else {
@@ -237,14 +259,28 @@ impl Log {
                 }
             }
         };
+        let following = restarted.run_until_cancelled(following);
         let following = OptionFuture::from((!ended).then_some(following));
         finishing.run_until_cancelled(following).await;
+        if restarted.is_cancelled() && began.elapsed() < SHORT_LIFE && self.replace().await.is_ok()
+        {
+            return;
+        }
         self.read_rest(if over.is_cancelled() {
             "&previous=true"
         } else {
             ""
         })
         .await;
+    }
+
+    /// Writes the previous life's log in place of what was streamed.
+    async fn replace(&mut self) -> Result {
+        let path = format!("{}&previous=true", self.path);
+        let body = self.kube.stream(&path).await?;
+        self.file.empty();
+        (self.cursor, self.line) = Default::default();
+        self.copy(body).await
     }
 
     async fn read_rest(&mut self, query: &str) {
@@ -264,10 +300,12 @@ impl Log {
             .resume()
             .map(|time| format!("&sinceTime={time:.0}"))
             .unwrap_or_default();
-        let mut body = self
-            .kube
-            .stream(&format!("{}{query}{since}", self.path))
-            .await?;
+        let path = format!("{}{query}{since}", self.path);
+        let body = self.kube.stream(&path).await?;
+        self.copy(body).await
+    }
+
+    async fn copy(&mut self, mut body: Body) -> Result {
         while let Some(frame) = body.frame().await {
             if let Ok(piece) = frame?.into_data() {
                 let mut whole = Vec::with_capacity(piece.len());
@@ -292,106 +330,6 @@ impl Log {
         if text.ends_with(b"\n") {
             listener(time, &String::from_utf8_lossy(&self.line));
             self.line.clear();
-        }
-    }
-}
-
-/// Strips the kubelet's timestamps, and by them drops what a resumed stream sends again.
-#[derive(Default)]
-struct Cursor {
-    /// The time of the last line written, and how many bytes of lines had that time.
-    written: Option<(Timestamp, usize)>,
-    /// How many of those bytes this stream has still to repeat.
-    repeats: usize,
-    /// Whether this stream has passed what was written.
-    caught_up: bool,
-    stamp: Vec<u8>,
-    /// The time of the line that is being read, once its stamp is complete.
-    line: Option<Timestamp>,
-}
-
-impl Cursor {
-    /// RFC 3339 with nanoseconds and an offset, and a space.
-    const LONGEST_STAMP: usize = 36;
-
-    fn resume(&mut self) -> Option<Timestamp> {
-        *self = Self {
-            written: self.written,
-            repeats: self.written.map_or(0, |(_, bytes)| bytes),
-            ..Self::default()
-        };
-        self.written.map(|(time, _)| time)
-    }
-
-    fn take(&mut self, mut piece: &[u8]) -> Vec<u8> {
-        let mut text = Vec::with_capacity(piece.len());
-        while !piece.is_empty() {
-            let end = if self.line.is_some() {
-                memchr::memchr(b'\n', piece)
-            } else {
-                memchr::memchr2(b' ', b'\n', piece)
-            };
-            let (part, rest) = piece.split_at(end.map_or(piece.len(), |end| end + 1));
-            piece = rest;
-            if self.line.is_some() {
-                self.keep(part, &mut text);
-                continue;
-            }
-            self.stamp.extend_from_slice(part);
-            if end.is_some() || self.stamp.len() > Self::LONGEST_STAMP {
-                let time = str::from_utf8(&self.stamp)
-                    .ok()
-                    .and_then(|stamp| stamp.trim_end().parse().ok());
-                self.line = time.or(Some(self.written.unwrap_or_default().0));
-                if time.is_none() {
-                    let unstamped = std::mem::take(&mut self.stamp);
-                    self.keep(&unstamped, &mut text);
-                }
-                self.stamp.clear();
-            }
-        }
-        text
-    }
-
-    fn keep(&mut self, part: &[u8], text: &mut Vec<u8>) {
-        let time = self.line.unwrap_or_default();
-        if part.ends_with(b"\n") {
-            self.line = None;
-        }
-        let (last, bytes) = self.written.unwrap_or((time, 0));
-        let repeated = match time.cmp(&last) {
-            std::cmp::Ordering::Less if !self.caught_up => part.len(),
-            std::cmp::Ordering::Equal if !self.caught_up => part.len().min(self.repeats),
-            _ => 0,
-        };
-        if time == last {
-            self.repeats = self.repeats.saturating_sub(repeated);
-        }
-        if let Some(new) = part.get(repeated..).filter(|new| !new.is_empty()) {
-            self.caught_up = true;
-            self.written = Some((time, if time == last { bytes } else { 0 } + new.len()));
-            text.extend_from_slice(new);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_stream_that_breaks_anywhere_resumes_without_gap_or_repeat() {
-        let stamped = b"2026-01-02T03:04:05.1Z one\n2026-01-02T03:04:05.2Z same time\n2026-01-02T03:04:05.2Z same time\n2026-01-02T03:04:06Z \nno stamp\n";
-        for cut in 0..stamped.len() {
-            let mut cursor = Cursor::default();
-            let mut text = cursor.take(&stamped[..cut]);
-            cursor.resume();
-            text.extend(stamped.chunks(7).flat_map(|piece| cursor.take(piece)));
-            assert_eq!(
-                String::from_utf8(text).unwrap(),
-                "one\nsame time\nsame time\n\nno stamp\n",
-                "cut at {cut}"
-            );
         }
     }
 }

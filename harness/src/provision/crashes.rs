@@ -16,15 +16,27 @@ const PROVIDER_PODS: [&str; 2] = ["controller-manager", "cloud-node-manager"];
 pub(super) async fn first_of_provider(crashes: &Crashes) -> Error {
     let mut position = 0;
     loop {
-        let crash = crashes.at(position).await;
-        if is_provider(&crash)
-            && let Some(error) = crash.own_fault().await
-        {
-            crashes.note_as_reported(&crash);
+        if let Some(error) = providers_fault(crashes, &crashes.at(position).await).await {
             return error;
         }
         position += 1;
     }
+}
+
+/// Fails if the provider has crashed by now. The first tests would not see that.
+pub(super) async fn none_of_provider(crashes: &Crashes) -> Result {
+    for crash in crashes.unreported().iter().rev() {
+        if let Some(error) = providers_fault(crashes, crash).await {
+            return Err(error);
+        }
+    }
+    Ok(())
+}
+
+async fn providers_fault(crashes: &Crashes, crash: &Crash) -> Option<Error> {
+    let error = is_provider(crash).then_some(crash)?.own_fault().await?;
+    crashes.note_as_reported(crash);
+    Some(error)
 }
 
 impl HeldCluster {

@@ -204,6 +204,9 @@ impl HeldCluster {
         }
         let cluster = self.ready(workload, topology).await?;
         self.check_images(&cluster.workload, template).await?;
+        if !exists {
+            crashes::none_of_provider(&crashes).await?;
+        }
         Ok(cluster)
     }
 

@@ -22,7 +22,7 @@ pub const NAMESPACE: &str = "kube-system";
 pub struct Replicas {
     component: Component,
     tasks: Tasks,
-    added: Notify,
+    has_node: Notify,
     /// Tells the supervisor to start the process again. Absent where there is none.
     restart: Option<Notify>,
     state: Mutex<State>,
@@ -68,7 +68,7 @@ impl Replicas {
         Arc::new(Self {
             component,
             tasks: tasks.clone(),
-            added: Notify::new(),
+            has_node: Notify::new(),
             restart,
             state: Mutex::new(State { log, replicas }),
         })
@@ -108,7 +108,6 @@ impl Replicas {
         };
         replica.start(&self.tasks.stop).await;
         state.replicas.push(replica);
-        self.added.notify_one();
         let (replicas, host) = (self.clone(), host.clone());
         self.tasks.spawn("the kubelet", async move {
             let replacing = async { while replicas.replace_once_deleted(&host).await.is_some() {} };
@@ -140,6 +139,7 @@ impl Replicas {
         let mut state = self.state.lock().await;
         if let Some(index) = state.index_of(host) {
             state.replicas[index].pod.tie_to(node).await;
+            self.has_node.notify_one();
         }
     }
 
@@ -159,9 +159,9 @@ impl Witness for Arc<Replicas> {
     async fn starts(&mut self, log: &Path, _: CancellationToken) {
         let mut state = self.state.lock().await;
         if state.log == log {
-            // The process starts before any pod exists. Wait for one, or an early crash could not be shown.
+            // An early crash needs a pod to show it, and that pod's log needs a Node.
             drop(state);
-            return self.added.notified().await;
+            return self.has_node.notified().await;
         }
         state.log = log.to_owned();
         if let Some(oldest) = state.replicas.first_mut() {

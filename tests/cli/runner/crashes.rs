@@ -98,7 +98,7 @@ fn it_is_reported_at_once_and_not_retried() {
 fn a_provider_that_panics_at_its_start_fails_its_cluster() {
     let keeps_panicking = PANICS.replace("exec /bin/sleep 600", "true");
     for script in [PANICS, &keeps_panicking] {
-        let call = kubetrial("run --flavor vmss --ccm ./ccm nodes::").file("ccm", script);
+        let call = kubetrial("run --flavor vmss --ccm ./ccm nodes::labels").file("ccm", script);
         let mode = std::fs::Permissions::from_mode(0o755);
         std::fs::set_permissions(call.dir.path().join("ccm"), mode).unwrap();
         let ran = call
