@@ -23,8 +23,8 @@ use crate::context::RunContext;
 /// The provider works on one Service at a time, so more tests on a cluster would only queue there.
 const TESTS_PER_CLUSTER: usize = 3;
 
-/// Tests that control the provider run one at a time and mostly wait, so a cluster gets only so many.
-const CONTROLLING_PER_CLUSTER: usize = 12;
+/// Tests that run alone mostly wait. Where they are dealt out, a cluster gets only so many.
+const ALONE_PER_CLUSTER: usize = 12;
 
 /// What all flavors of a run share.
 pub(super) struct Scheduler<'a, C> {
@@ -176,27 +176,27 @@ impl<C: Clusters> FlavorRun<'_, C> {
         for (index, test) in movable.enumerate() {
             shares[index % clusters].push(test);
         }
-        shares.extend(self.share_out_controlling(tests, known));
+        shares.extend(self.share_out_alone(tests, known));
         shares
     }
 
-    /// Deals the tests that control the provider out to clusters of their own, if they are many.
-    fn share_out_controlling(
-        &self,
-        tests: &mut Vec<Test>,
-        known: &KnownFailures,
-    ) -> Vec<Vec<Test>> {
-        let controls =
-            |test: &Test| test.spec.controls_provider() && !known.spoils(&test.spec.name);
-        let count = tests.iter().filter(|test| controls(test)).count();
-        let wanted = count.div_ceil(CONTROLLING_PER_CLUSTER);
+    /// If many tests control the provider, which only the lab allows, deals all that run alone out
+    /// to clusters of their own.
+    fn share_out_alone(&self, tests: &mut Vec<Test>, known: &KnownFailures) -> Vec<Vec<Test>> {
+        let controlling = tests.iter().filter(|test| test.spec.controls_provider());
+        if controlling.count() <= ALONE_PER_CLUSTER {
+            return Vec::new();
+        }
+        let is_alone = |test: &Test| test.spec.runs_alone() && !known.spoils(&test.spec.name);
+        let count = tests.iter().filter(|test| is_alone(test)).count();
+        let wanted = count.div_ceil(ALONE_PER_CLUSTER);
         // This cluster takes a share, unless it has other work.
         let own = usize::from(count == tests.len());
-        let others = (own..wanted).take_while(|_| wanted > 1 && self.take_replacement());
+        let others = (own..wanted).take_while(|_| self.take_replacement());
         let mut shares = Vec::from_iter(others.map(|_| Vec::new()));
         let (others, mut turn) = (shares.len(), 0);
         tests.retain(|test| {
-            if others == 0 || !controls(test) {
+            if others == 0 || !is_alone(test) {
                 return true;
             }
             turn += 1;

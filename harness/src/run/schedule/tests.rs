@@ -295,6 +295,16 @@ async fn many_tests_that_control_the_provider_are_dealt_out() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn other_tests_that_run_alone_are_dealt_out_only_with_those() {
+    for (mark, on_first) in [('+', 1), ('.', 16)] {
+        let names = Vec::from_iter((0..13).map(|number| format!("t{number}{mark}")));
+        let (_, record) = run(&format!("a quiet. scales! {}", names.join(" ")), USUAL).await;
+        let found = record.iter().filter(|line| line.ends_with(" on 1"));
+        assert_eq!(found.count(), on_first, "{record:#?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_tests_after_a_spoiled_cluster_move_or_are_blocked() {
     let (results, record) = run("spoils! next!", USUAL).await;
     assert_eq!(statuses(&results), "failed passed");
