@@ -3,6 +3,7 @@
 mod backend;
 mod balancing;
 mod cleanup;
+mod client_pod;
 mod conduct;
 mod crashes;
 mod faults;
@@ -78,6 +79,7 @@ struct Inner {
     started: jiff::Timestamp,
     namespace: String,
     namespace_created: tokio::sync::OnceCell<()>,
+    client_pod: tokio::sync::Mutex<Option<String>>,
     timeouts: Timeouts,
     arm: Option<Arm>,
     ledger: Mutex<Ledger>,
@@ -138,6 +140,7 @@ impl Trial {
             started: jiff::Timestamp::now(),
             namespace: format!("kubetrial-{}", crate::random_suffix()),
             namespace_created: Default::default(),
+            client_pod: Default::default(),
             timeouts: context.settings.timeouts_of(spec),
             arm: context.arm.as_ref().map(|arm| arm.for_test(test)),
             ledger: Mutex::default(),

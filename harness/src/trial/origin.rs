@@ -59,7 +59,7 @@ impl Trial {
         reachable: bool,
     ) -> Result {
         let sender = match origin {
-            Origin::Pod => Sender::Job,
+            Origin::Pod => Sender::Pod,
             Origin::Runner => Sender::Runner,
             Origin::Address(address) => {
                 let check =

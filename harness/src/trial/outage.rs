@@ -20,7 +20,7 @@ impl Trial {
         service: &Service,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        // A Job could be drained with its Node, and its request would not cross the load balancer.
+        // The client pod could be drained with its Node, and its request would not cross the load balancer.
         let mut requests = self.requests_to(service).await?;
         requests.retain(|request| request.sender == Sender::Runner);
         if requests.is_empty() {

@@ -32,7 +32,7 @@ const UNROUTABLE: [&str; 13] = [
 ];
 
 impl Trial {
-    /// Expects the Service's own backend to answer on every address and port: to a Job inside the
+    /// Expects the Service's own backend to answer on every address and port: to a pod inside the
     /// cluster and, where it is public and the runner can reach it, to the runner too.
     pub async fn expect_reachable(&self, service: &Service) -> Result {
         self.step(format!("reach Service {}", service.name));
@@ -49,7 +49,7 @@ impl Trial {
     }
 
     /// Expects requests to the Service to be refused or to time out: the runner's where it can
-    /// send them, else a Job's. Any answer fails it, and so does a request that cannot be sent.
+    /// send them, else a pod's. Any answer fails it, and so does a request that cannot be sent.
     pub async fn expect_unreachable(&self, service: &Service) -> Result {
         self.step(format!("fail to reach Service {}", service.name));
         let requests = from_outside_if_possible(self.requests_to(service).await?);
@@ -134,7 +134,7 @@ impl Trial {
                     },
                     backend: live.selected("app").unwrap_or_default().to_owned(),
                 };
-                requests.push(request(Sender::Job));
+                requests.push(request(Sender::Pod));
                 if from_runner && protocol == Protocol::Tcp {
                     requests.push(request(Sender::Runner));
                 } else {
@@ -189,14 +189,14 @@ impl Trial {
     }
 }
 
-/// kube-proxy answers a pod without the load balancer, so a Job proves less than the runner.
+/// kube-proxy answers a pod without the load balancer, so a pod proves less than the runner.
 fn from_outside_if_possible(requests: Vec<Request>) -> Vec<Request> {
-    let (mut kept, from_jobs): (Vec<_>, Vec<_>) =
+    let (mut kept, from_pod): (Vec<_>, Vec<_>) =
         (requests.into_iter()).partition(|request| request.sender == Sender::Runner);
-    let is_covered = |job: &Request| kept.iter().any(|runners| runners.packet == job.packet);
-    let uncovered: Vec<Request> = from_jobs
+    let is_covered = |inner: &Request| kept.iter().any(|runners| runners.packet == inner.packet);
+    let uncovered: Vec<Request> = from_pod
         .into_iter()
-        .filter(|job| !is_covered(job))
+        .filter(|inner| !is_covered(inner))
         .collect();
     kept.extend(uncovered);
     kept

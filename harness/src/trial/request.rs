@@ -1,32 +1,22 @@
-//! Sends one request to a Service, from a Job inside the cluster or from the runner.
+//! Sends one request to a Service, from a pod inside the cluster or from the runner.
 
 use std::fmt;
 use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use kubetrial_model::Os;
-use kubetrial_model::json::JsonExt;
-use kubetrial_model::kube_state::has_condition;
 use kubetrial_model::path::{Packet, Protocol};
-use serde_json::{Value, json};
-use tokio::time::Instant;
 
-use super::{Trial, backend};
-use crate::cluster::workload::{is_control_plane, os_of};
+use super::Trial;
 use crate::error::with_causes;
-use crate::kubernetes::Kind;
-use crate::settings::Wait;
+use crate::kubernetes::Executed;
 use crate::{Error, Result, ensure};
-
-/// In the lab, this annotation sends a pod's request through the load balancer. Azure ignores it.
-const BYPASS_KUBE_PROXY: &str = "kubetrial.io/bypass-kube-proxy";
 
 const REQUEST_SECONDS: u64 = 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Sender {
-    Job,
+    Pod,
     Runner,
 }
 
@@ -41,7 +31,7 @@ pub(super) struct Request {
 impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sender = match self.sender {
-            Sender::Job => "a Job",
+            Sender::Pod => "a pod",
             Sender::Runner => "the runner",
         };
         let packet = &self.packet;
@@ -67,8 +57,8 @@ pub(super) enum Reply {
 impl Trial {
     pub(super) async fn send(&self, request: &Request) -> Result<Reply> {
         match request.sender {
-            Sender::Job => {
-                (self.send_from_job(&request.packet).await).map_err(Error::final_verdict)
+            Sender::Pod => {
+                (self.send_from_pod(&request.packet).await).map_err(Error::final_verdict)
             }
             Sender::Runner => {
                 let proxy = self.0.context.settings.options.http_proxy.clone();
@@ -78,45 +68,23 @@ impl Trial {
         }
     }
 
-    async fn send_from_job(&self, packet: &Packet) -> Result<Reply> {
-        let (name, workload) = (
-            format!("request-{}", crate::random_suffix()),
-            self.workload(),
-        );
-        let image = &self.0.context.settings.options.images.client;
-        let has_worker = workload.nodes.all().iter().any(|node| takes_jobs(node));
-        self.create_object(&job(&name, image, packet, has_worker))
-            .await?;
-        // The pod tells sooner than its Job, whose controller batches its updates.
-        let finished = || {
-            let pods = workload.pods.current()?.within(self.namespace());
-            let pod = pods
-                .into_iter()
-                .find(|pod| pod.is("/metadata/labels/job-name", &name))
-                .ok_or_else(|| Error::new("the Job has no pod"))?;
-            ensure!(
-                pod.is("/status/phase", "Succeeded") || pod.is("/status/phase", "Failed"),
-                "{}",
-                backend::describe(&pod)
-            );
-            Ok(pod)
-        };
-        let waiting = self
-            .waiting(Wait::Job, format!("Job {name} to finish"))
-            .watching(&workload.pods);
-        let pod = waiting
-            .about(self.subject(Instant::now(), |event| event.name.starts_with(&name)))
-            .until_seen(finished)
-            .await?;
-        let exit = pod.number("/status/containerStatuses/0/state/terminated/exitCode");
+    async fn send_from_pod(&self, packet: &Packet) -> Result<Reply> {
+        let Executed {
+            code,
+            stdout,
+            stderr,
+        } = self.run_in_client_pod(&command(packet)).await?;
         // Above 125 the command never ran, which says nothing about the Service.
-        let Some(exit) = exit.filter(|code| *code < 126) else {
-            let status = &pod["status"];
-            return Err(Error::new(format!("Job {name} failed for good: {status}")));
-        };
-        let path = Kind::core("Pod").path(self.namespace(), pod.name());
-        let log = workload.kube.text(&format!("{path}/log")).await?;
-        Ok(reply_in_log(packet.protocol, exit, log.trim()))
+        ensure!(
+            code < 126,
+            "the client pod cannot send a request (exit code {code}): {}",
+            start_of(&stderr)
+        );
+        Ok(reply_in_output(
+            packet.protocol,
+            code,
+            (stderr + &stdout).trim(),
+        ))
     }
 }
 
@@ -176,22 +144,22 @@ fn is_refusal(error: &(dyn std::error::Error + 'static)) -> bool {
 }
 
 /// Reads the exit code and the output of `curl` or `nc`.
-fn reply_in_log(protocol: Protocol, exit: i64, log: &str) -> Reply {
-    let says = |words: &str| log.to_lowercase().contains(words);
+fn reply_in_output(protocol: Protocol, exit: i64, output: &str) -> Reply {
+    let says = |words: &str| output.to_lowercase().contains(words);
     match (protocol, exit) {
-        (Protocol::Udp, _) if log.is_empty() => Reply::TimedOut,
-        (Protocol::Udp, 0) => Reply::Answered(Ok(log.to_owned())),
+        (Protocol::Udp, _) if output.is_empty() => Reply::TimedOut,
+        (Protocol::Udp, 0) => Reply::Answered(Ok(output.to_owned())),
         (Protocol::Udp, _) if says("refused") => Reply::Refused,
         (Protocol::Tcp, 0) => {
-            let (body, status) = log.rsplit_once('\n').unwrap_or(("", log));
+            let (body, status) = output.rsplit_once('\n').unwrap_or(("", output));
             answer(status, body)
         }
         (Protocol::Tcp, 28) => Reply::TimedOut,
         // It could not connect, or the connection was reset.
         (Protocol::Tcp, 7 | 56) if !says("unreachable") => Reply::Refused,
         // It connected, and got something other than a whole HTTP answer.
-        (Protocol::Tcp, 1 | 8 | 18 | 52) => Reply::Answered(Err(start_of(log))),
-        _ => Reply::CouldNotSend(format!("exit code {exit}: {}", start_of(log))),
+        (Protocol::Tcp, 1 | 8 | 18 | 52) => Reply::Answered(Err(start_of(output))),
+        _ => Reply::CouldNotSend(format!("exit code {exit}: {}", start_of(output))),
     }
 }
 
@@ -206,63 +174,26 @@ pub(super) fn start_of(text: &str) -> String {
     text.trim().chars().take(200).collect()
 }
 
-/// Whether `node` is a Linux worker on which a pod without tolerations can run.
-fn takes_jobs(node: &Value) -> bool {
-    let mut taints = node.items("/spec/taints").iter();
-    os_of(node) == Os::Linux
-        && !is_control_plane(node)
-        && has_condition(node, "Ready")
-        && !node.flag("/spec/unschedulable")
-        && taints.all(|taint| taint.is("/effect", "PreferNoSchedule"))
-}
-
-fn job(name: &str, image: &str, packet: &Packet, has_worker: bool) -> Value {
+fn command(packet: &Packet) -> Vec<String> {
     let destination = packet.destination;
-    let command = match packet.protocol {
-        Protocol::Tcp => json!([
-            "curl",
-            "--silent",
-            "--show-error",
-            "--globoff",
-            "--max-time",
-            REQUEST_SECONDS.to_string(),
-            "--write-out",
-            r"\n%{http_code}",
-            format!("http://{destination}/hostname")
-        ]),
-        Protocol::Udp => json!([
-            "sh",
-            "-c",
-            format!(
-                "echo hostname | nc -u -w 3 {} {}",
-                destination.ip(),
-                destination.port()
-            )
-        ]),
-    };
-    // The control plane is the last resort: before CAPZ 1.25 its subnet has no routes to pods.
-    let roles: &[&str] = if has_worker {
-        &[]
-    } else {
-        &["control-plane", "master"]
-    };
-    let tolerate =
-        |role| json!({"key": format!("node-role.kubernetes.io/{role}"), "operator": "Exists"});
-    json!({
-        "apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name},
-        "spec": {"backoffLimit": 0, "template": {"metadata": {"annotations": {BYPASS_KUBE_PROXY: "true"}}, "spec": {
-            "restartPolicy": "Never",
-            "nodeSelector": {"kubernetes.io/os": "linux"},
-            "tolerations": Vec::from_iter(roles.iter().map(tolerate)),
-            "automountServiceAccountToken": false,
-            "containers": [{"name": "request", "image": image, "command": command, "securityContext": backend::unprivileged(Os::Linux)}],
-        }}},
-    })
+    match packet.protocol {
+        Protocol::Tcp => {
+            let flags = format!(r"--max-time {REQUEST_SECONDS} --write-out \n%{{http_code}}");
+            let line = format!(
+                "curl --silent --show-error --globoff {flags} http://{destination}/hostname"
+            );
+            line.split(' ').map(str::to_owned).collect()
+        }
+        Protocol::Udp => {
+            let (address, port) = (destination.ip(), destination.port());
+            let script = format!("echo hostname | nc -u -w 3 {address} {port}");
+            vec!["sh".into(), "-c".into(), script]
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use kubetrial_model::path::Source;
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio::net::TcpListener;
 
@@ -315,10 +246,10 @@ mod tests {
     }
 
     #[test]
-    fn a_job_s_exit_code_and_log_tell_what_came_of_its_request() {
+    fn the_exit_code_and_the_output_tell_what_came_of_a_request() {
         use Protocol::{Tcp, Udp};
         let answered = Reply::Answered(Ok("web-1".into()));
-        for (protocol, exit, log, reply) in [
+        for (protocol, exit, output, reply) in [
             (Tcp, 0, "web-1\n200", answered.clone()),
             (Tcp, 0, "500", Reply::Answered(Err("HTTP 500: ".into()))),
             (Tcp, 52, "Empty", Reply::Answered(Err("Empty".into()))),
@@ -328,47 +259,15 @@ mod tests {
             (Udp, 0, "", Reply::TimedOut),
             (Udp, 1, "nc: Connection refused", Reply::Refused),
         ] {
-            assert_eq!(reply_in_log(protocol, exit, log), reply, "{log}");
+            assert_eq!(reply_in_output(protocol, exit, output), reply, "{output}");
         }
-        for (protocol, exit, log) in [
+        for (protocol, exit, output) in [
             (Tcp, 7, "curl: (7) Network unreachable"),
             (Tcp, 2, "curl: option --globoff: is unknown"),
             (Udp, 1, "nc: Network unreachable"),
         ] {
-            let reply = reply_in_log(protocol, exit, log);
-            assert!(matches!(reply, Reply::CouldNotSend(_)), "{log}");
+            let reply = reply_in_output(protocol, exit, output);
+            assert!(matches!(reply, Reply::CouldNotSend(_)), "{output}");
         }
-    }
-
-    #[test]
-    fn a_job_may_run_on_the_control_plane_only_where_no_worker_takes_it() {
-        let node = |labels: Value, spec: Value| json!({"metadata": {"labels": labels}, "spec": spec, "status": {"conditions": [{"type": "Ready", "status": "True"}]}});
-        let linux = json!({"kubernetes.io/os": "linux"});
-        assert!(takes_jobs(&node(linux.clone(), json!({}))));
-        for unfit in [
-            node(json!({"kubernetes.io/os": "windows"}), json!({})),
-            node(
-                json!({"node-role.kubernetes.io/control-plane": ""}),
-                json!({}),
-            ),
-            node(linux.clone(), json!({"unschedulable": true})),
-            node(
-                linux,
-                json!({"taints": [{"key": "gpu", "effect": "NoSchedule"}]}),
-            ),
-        ] {
-            assert!(!takes_jobs(&unfit), "{unfit}");
-        }
-        let packet = Packet {
-            source: Source::VirtualNetwork([192, 0, 2, 2].into()),
-            destination: ([192, 0, 2, 1], 80).into(),
-            protocol: Protocol::Tcp,
-        };
-        let tolerations = |has_worker| {
-            job("j", "i", &packet, has_worker)
-                .items("/spec/template/spec/tolerations")
-                .len()
-        };
-        assert_eq!([tolerations(true), tolerations(false)], [0, 2]);
     }
 }

@@ -13,7 +13,9 @@ use serde_json::json;
 
 use super::container::{Outcome, Sandbox};
 use super::spdy::{self, Client, Incoming, Outgoing};
-use super::{Host, Kubelet, node_of};
+use super::{Host, Kubelet, node_of, websocket};
+
+const PROTOCOL: &str = "v4.channel.k8s.io";
 
 /// The query parameter that asks for each stream, and that stream's type.
 const STREAMS: [(&str, &str); 4] = [
@@ -46,23 +48,28 @@ pub async fn upgrade(
     let found = running(&kubelet, &namespace, &pod, &container).await;
     let (pod, host) = found.map_err(|error| (StatusCode::BAD_REQUEST, format!("{error:#}")))?;
     let off = host.off.clone();
-    let serve = async move |client| {
-        let values = |wanted| (query.iter()).filter(move |(name, _)| name == wanted);
-        let words: Vec<&str> = values("command").map(|(_, word)| word.as_str()).collect();
-        let is_asked = |parameter| values(parameter).any(|(_, value)| value == "1");
-        let mut streams = vec!["error"];
-        for (parameter, stream) in STREAMS {
-            streams.extend(is_asked(parameter).then_some(stream));
-        }
-        // A terminal has one stream for both outputs.
-        streams.retain(|stream| *stream != "stderr" || !is_asked("tty"));
+    let values = |wanted| (query.iter()).filter(move |(name, _)| name == wanted);
+    let words = Vec::from_iter(values("command").map(|(_, word)| word.clone()));
+    let is_asked = |parameter| values(parameter).any(|(_, value)| value == "1");
+    let mut streams = vec!["error"];
+    for (parameter, stream) in STREAMS {
+        streams.extend(is_asked(parameter).then_some(stream));
+    }
+    // A terminal has one stream for both outputs.
+    let is_terminal = is_asked("tty");
+    streams.retain(|stream| *stream != "stderr" || !is_terminal);
+    let texts = async move {
         let listed = (pod.status.iter()).flat_map(|status| status.pod_ips.iter().flatten());
-        let addresses = listed.filter_map(|entry| entry.ip.parse().ok());
-        let addresses: Vec<_> = addresses.collect();
+        let addresses = Vec::from_iter(listed.filter_map(|entry| entry.ip.parse().ok()));
         let sandbox = Sandbox::of(&kubelet, &pod, &host, &addresses);
-        answer(client, &streams, sandbox.execute(&words).await?).await
+        let words = Vec::from_iter(words.iter().map(String::as_str));
+        anyhow::Ok(texts_of(sandbox.execute(&words).await?, is_terminal))
     };
-    Ok(spdy::upgrade(request, "v4.channel.k8s.io", off, serve))
+    if websocket::offers(&request, PROTOCOL) {
+        return Ok(websocket::upgrade(request, PROTOCOL, off, texts));
+    }
+    let serve = async move |client| answer(client, &streams, texts.await?).await;
+    Ok(spdy::upgrade(request, PROTOCOL, off, serve))
 }
 
 async fn running(
@@ -87,14 +94,8 @@ async fn running(
     Ok((pod, host))
 }
 
-/// Waits until the client has opened the `expected` streams, and then sends it the outcome.
-async fn answer(mut client: Client, expected: &[&str], outcome: Outcome) -> anyhow::Result<()> {
-    let mut streams = HashMap::new();
-    while !expected.iter().all(|kind| streams.contains_key(*kind)) {
-        if let Incoming::Open(stream, mut headers) = client.next().await? {
-            streams.insert(headers.remove("streamtype").unwrap_or_default(), stream);
-        }
-    }
+/// What goes to stdout, to stderr and to the stream of the status.
+fn texts_of(outcome: Outcome, is_terminal: bool) -> [String; 3] {
     let status = match outcome.code {
         0 => json!({"status": "Success"}),
         code => json!({
@@ -104,16 +105,21 @@ async fn answer(mut client: Client, expected: &[&str], outcome: Outcome) -> anyh
             "details": {"causes": [{"reason": "ExitCode", "message": code.to_string()}]},
         }),
     };
-    let (stdout, stderr) = match expected.contains(&"resize") {
-        true => (outcome.both(), String::new()),
-        false => (outcome.stdout, outcome.stderr),
-    };
-    let texts = [
-        ("stdout", stdout),
-        ("stderr", stderr),
-        ("error", status.to_string()),
-    ];
-    for (kind, text) in texts {
+    match is_terminal {
+        true => [outcome.both(), String::new(), status.to_string()],
+        false => [outcome.stdout, outcome.stderr, status.to_string()],
+    }
+}
+
+/// Waits until the client has opened the `expected` streams, and then sends it the `texts`.
+async fn answer(mut client: Client, expected: &[&str], texts: [String; 3]) -> anyhow::Result<()> {
+    let mut streams = HashMap::new();
+    while !expected.iter().all(|kind| streams.contains_key(*kind)) {
+        if let Incoming::Open(stream, mut headers) = client.next().await? {
+            streams.insert(headers.remove("streamtype").unwrap_or_default(), stream);
+        }
+    }
+    for (kind, text) in ["stdout", "stderr", "error"].into_iter().zip(texts) {
         let Some(&stream) = streams.get(kind) else {
             continue;
         };

@@ -14,6 +14,7 @@ mod server;
 mod spdy;
 mod status;
 mod supervisor;
+mod websocket;
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -48,10 +48,10 @@ pub fn upgrade<F>(
 where
     F: Future<Output = anyhow::Result<()>> + Send,
 {
-    // Older API servers pass on a client's WebSocket. This answer makes the client try SPDY.
+    // Older API servers pass on kubectl's WebSocket. This answer makes it try SPDY.
     let asked = request.headers().get(UPGRADE);
     if !asked.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(SPDY.as_bytes())) {
-        let why = "the lab's simulated kubelet streams only over SPDY/3.1";
+        let why = "the lab's simulated kubelet streams this only over SPDY/3.1";
         return (StatusCode::BAD_REQUEST, why).into_response();
     }
     tokio::spawn(off.run_until_cancelled_owned(async move {
