@@ -35,6 +35,7 @@ impl Trial {
         let running = |name: &str| {
             let pod = workload.pods.current()?.get(self.namespace(), name);
             let pod = pod.ok_or_else(|| Error::new("it does not exist"))?;
+            has_not_ended(&pod)?;
             let node = pod.text("/spec/nodeName");
             let node = node.and_then(|node| workload.nodes.get("", node));
             ensure!(
@@ -58,6 +59,15 @@ impl Trial {
             .until_seen(|| running(&name))
             .await?;
         Ok(current.insert(name).clone())
+    }
+}
+
+fn has_not_ended(pod: &Value) -> Result {
+    match pod.pointer("/status/containerStatuses/0/state/terminated") {
+        Some(end) => Err(Error::for_good(format!(
+            "its container ended; KUBETRIAL_CLIENT_IMAGE must be able to run `sleep infinity`: {end}"
+        ))),
+        None => Ok(()),
     }
 }
 
@@ -129,6 +139,14 @@ mod tests {
         }
         let tolerations = |has_worker| pod("p", "i", has_worker).items("/spec/tolerations").len();
         assert_eq!([tolerations(true), tolerations(false)], [0, 2]);
+    }
+
+    #[test]
+    fn an_image_that_cannot_sleep_ends_the_wait() {
+        let pod = |state: Value| json!({"status": {"containerStatuses": [{"state": state}]}});
+        assert!(has_not_ended(&pod(json!({"waiting": {}}))).is_ok());
+        let error = has_not_ended(&pod(json!({"terminated": {"exitCode": 128}}))).unwrap_err();
+        assert_eq!(error.kind(), crate::error::ErrorKind::FailedForGood);
     }
 
     #[test]
