@@ -13,30 +13,22 @@ use crate::{Error, Result};
 /// What a command printed, and how it ended.
 pub struct Executed {
     pub code: i64,
-    pub stdout: String,
-    pub stderr: String,
+    pub output: String,
 }
 
 impl Kube {
-    /// Tries once, in the pod's only container. Only a lack of rights fails for good.
+    /// Tries once, in the pod's only container.
     pub async fn exec(&self, namespace: &str, pod: &str, command: &[String]) -> Result<Executed> {
         let failed = |why: String| Error::new(format!("exec in pod {pod}: {why}"));
         let pods = Api::<Pod>::namespaced(self.client.clone(), namespace);
-        let mut process = match pods.exec(pod, command, &AttachParams::default()).await {
-            Ok(process) => process,
-            Err(kube::Error::Api(status)) if status.code == 403 => {
-                let advice = "allow the kubeconfig's user to get and create pods/exec";
-                return Err(failed(format!("{}; {advice}", status.message)).final_verdict());
-            }
-            Err(cause) => return Err(failed(with_causes(&cause))),
-        };
+        let process = pods.exec(pod, command, &AttachParams::default()).await;
+        let mut process = process.map_err(|cause| failed(with_causes(&cause)))?;
         let (stdout, stderr) = tokio::try_join!(text(process.stdout()), text(process.stderr()))?;
         let status = futures::future::OptionFuture::from(process.take_status()).await;
         let status = status.flatten().ok_or("the connection broke".to_owned());
         Ok(Executed {
             code: status.and_then(exit_code).map_err(failed)?,
-            stdout,
-            stderr,
+            output: stderr + &stdout,
         })
     }
 }

@@ -69,22 +69,14 @@ impl Trial {
     }
 
     async fn send_from_pod(&self, packet: &Packet) -> Result<Reply> {
-        let Executed {
-            code,
-            stdout,
-            stderr,
-        } = self.run_in_client_pod(&command(packet)).await?;
+        let Executed { code, output } = self.run_in_cluster(&command(packet)).await?;
         // Above 125 the command never ran, which says nothing about the Service.
         ensure!(
             code < 126,
             "the client pod cannot send a request (exit code {code}): {}",
-            start_of(&stderr)
+            start_of(&output)
         );
-        Ok(reply_in_output(
-            packet.protocol,
-            code,
-            (stderr + &stdout).trim(),
-        ))
+        Ok(reply_in_output(packet.protocol, code, output.trim()))
     }
 }
 

@@ -14,6 +14,7 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
 }
 
 fn one_call_in_five_may_fail() {
+    const NO_EXEC: &str = "an exec in a client pod failed";
     let lab = Lab::up("--flavor vmss");
     let proxies = FlakyProxies::new(&lab);
     let run = |flags: &str, focus: &str| {
@@ -30,11 +31,9 @@ fn one_call_in_five_may_fail() {
         "lb::external|scale_out_and_in",
     )
     .file("flaky", management);
-    provisioning
-        .run()
-        .exits(0)
-        .says("2 passed")
-        .says("deleted, and ARM confirms it");
+    let ran = provisioning.run().exits(0).says("2 passed");
+    assert!(!ran.output().contains(NO_EXEC));
+    ran.says("deleted, and ARM confirms it");
     let workload = proxies.in_front_of_kubernetes(&lab.exports["KUBECONFIG"]);
     run(
         "--kubeconfig flaky",
@@ -43,7 +42,9 @@ fn one_call_in_five_may_fail() {
     .file("flaky", workload)
     .run()
     .exits(0)
-    .says("9 passed");
+    .says("9 passed")
+    // This proxy passes on no WebSocket.
+    .says(NO_EXEC);
     assert_eq!(proxies.mishaps_that_never_happened(), [""; 0]);
 }
 
