@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::rc::Rc;
 
 use super::recency::{EXCERPT, Recency};
 use super::{Form, Observation};
+use crate::signatures::Match;
 use crate::{Evidence, Finding};
 
 /// Of more different errors than this in one file, the older half is forgotten.
@@ -23,35 +25,54 @@ pub(crate) enum Weight {
 /// What an entry shows by its form alone.
 pub(crate) struct Lead {
     pub form: Form,
-    pub weight: Weight,
+    weight: Weight,
     /// The signature that matched the entry, if one did.
-    pub signature: Option<usize>,
-    pub code: Option<String>,
+    signature: Option<usize>,
+    code: Option<String>,
     /// The flattened entry, or its start.
-    pub text: String,
+    text: String,
+    /// Equal for repeats, whatever their ids and times.
+    key: u64,
 }
 
 impl Lead {
-    /// Equal for repeats, whatever their ids and times.
-    fn key(&self) -> u64 {
+    pub fn new(form: Form, weight: Weight, error: Option<&Match>, text: &str) -> Self {
+        let signature = error.map(|error| error.index);
         let mut hasher = DefaultHasher::new();
-        let words = self
-            .text
+        let words = text
             .split(' ')
             .filter(|word| !word.contains(|c: char| c.is_ascii_digit()));
         words.take(16).for_each(|word| word.hash(&mut hasher));
-        (self.form, self.signature).hash(&mut hasher);
-        hasher.finish()
+        (form, signature).hash(&mut hasher);
+        Self {
+            form,
+            weight,
+            signature,
+            code: error.and_then(|error| error.code.clone()),
+            text: text.to_owned(),
+            key: hasher.finish(),
+        }
     }
 }
 
 /// An error and its repeats.
 struct Trail {
-    form: Form,
-    weight: Weight,
-    signature: Option<usize>,
-    finding: Finding,
+    lead: Rc<Lead>,
+    evidence: Evidence,
+    count: u64,
     recency: Recency,
+}
+
+impl Trail {
+    /// This is costly, and a success ends most trails before anyone asks.
+    fn finding(&self) -> Finding {
+        Finding {
+            code: self.lead.code.clone(),
+            evidence: vec![self.evidence.clone()],
+            count: self.count,
+            ..self.lead.form.guess(&self.lead.text)
+        }
+    }
 }
 
 #[derive(Default)]
@@ -81,21 +102,16 @@ impl Guesses {
             self.retain(|trail| trail.recency.last() > middle);
         }
         let trails = self.trails.entry(subject.to_owned()).or_default();
-        let trail = trails.entry(lead.key()).or_insert_with(|| {
+        let trail = trails.entry(lead.key).or_insert_with(|| {
             self.length += 1;
             Trail {
-                form: lead.form,
-                weight: lead.weight,
-                signature: lead.signature,
-                finding: Finding {
-                    code: lead.code.clone(),
-                    evidence: vec![evidence()],
-                    ..lead.form.guess(&lead.text)
-                },
+                lead: lead.clone(),
+                evidence: evidence(),
+                count: 0,
                 recency: Recency::default(),
             }
         });
-        trail.finding.count += 1;
+        trail.count += 1;
         trail.recency.see(line, Some(lead.form));
     }
 
@@ -106,17 +122,17 @@ impl Guesses {
                 continue;
             };
             // An error that names nobody may be anyone's, if it is of a known kind.
-            let is_its = |trail: &Trail| name == subject || trail.signature.is_some();
+            let is_its = |trail: &Trail| name == subject || trail.lead.signature.is_some();
             self.length -= trails.len();
             trails.retain(|_, trail| {
-                trail.form.stands() || trail.form == Form::Crash || !is_its(trail)
+                trail.lead.form.stands() || trail.lead.form == Form::Crash || !is_its(trail)
             });
             self.length += trails.len();
         }
     }
 
     pub fn cure(&mut self, signature: usize) {
-        self.retain(|trail| trail.signature != Some(signature) || trail.form.stands());
+        self.retain(|trail| trail.lead.signature != Some(signature) || trail.lead.form.stands());
     }
 
     fn all(&self) -> impl Iterator<Item = &Trail> {
@@ -138,22 +154,22 @@ impl Guesses {
             .flat_map(|(_, trails)| trails.into_values())
             .collect();
         self.length = 0;
-        trails.sort_by_key(|trail| trail.finding.evidence[0].line);
-        let kind = |trail: &Trail| (trail.form, trail.weight, trail.signature);
+        trails.sort_by_key(|trail| trail.evidence.line);
+        let kind = |trail: &Trail| (trail.lead.form, trail.lead.weight, trail.lead.signature);
         for trail in trails {
-            if trail.weight != Weight::Retried
+            if trail.lead.weight != Weight::Retried
                 && trail
                     .recency
-                    .is_current(lines, trail.weight == Weight::Routine)
+                    .is_current(lines, trail.lead.weight == Weight::Routine)
             {
                 if self.current.iter().all(|known| kind(known) != kind(&trail)) {
                     self.current.push(trail);
                 }
-            } else if (trail.form < Form::Mention || lines <= EXCERPT)
+            } else if (trail.lead.form < Form::Mention || lines <= EXCERPT)
                 && self
                     .passed
                     .as_ref()
-                    .is_none_or(|known| trail.weight < known.weight)
+                    .is_none_or(|known| trail.lead.weight < known.lead.weight)
             {
                 self.passed = Some(trail);
             }
@@ -164,18 +180,18 @@ impl Guesses {
     pub fn best(&self, forms: impl Fn(Form) -> bool, reported: &[usize]) -> Option<Finding> {
         let unexplained = |trail: &&Trail| {
             trail
-                .signature
+                .lead.signature
                 .is_none_or(|index| !reported.contains(&index))
         };
-        let trails = self.current.iter().filter(|trail| forms(trail.form));
+        let trails = self.current.iter().filter(|trail| forms(trail.lead.form));
         let best = trails
             .filter(unexplained)
-            .min_by_key(|trail| (trail.form > Form::Error, trail.weight, trail.form));
-        best.map(|trail| trail.finding.clone())
+            .min_by_key(|trail| (trail.lead.form > Form::Error, trail.lead.weight, trail.lead.form));
+        best.map(Trail::finding)
     }
 
     /// An error that is not fit to be quoted as the cause.
     pub fn passed_over(&self) -> Option<&Evidence> {
-        self.passed.as_ref()?.finding.evidence.first()
+        Some(&self.passed.as_ref()?.evidence)
     }
 }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 
 use kubetrial_model::text::InputError;
+use memchr::memmem::Finder;
 use regex::Regex;
 
 use super::entries::Shape;
@@ -23,6 +24,7 @@ const MEMORY: usize = 8 << 20;
 /// What is kept of an entry to quote it.
 const MAX_QUOTE: usize = 4 << 10;
 
+static WARNING: LazyLock<Finder> = LazyLock::new(|| Finder::new("Warning"));
 static SUBJECT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r#"(?:[sS]ervice[ (=/]"?|object"?[=:]"?|(?:LoadBalancer|Pool|PoolDeleted|ensure)\()([a-z0-9-]+)/([a-z0-9-]+)"#,
@@ -36,7 +38,7 @@ static SUBJECT: LazyLock<Regex> = LazyLock::new(|| {
 pub(crate) struct Observation {
     /// The signature that knows its error.
     pub error: Option<Match>,
-    pub lead: Option<Lead>,
+    pub lead: Option<Rc<Lead>>,
     pub success: bool,
     /// The signatures whose errors it shows to be over.
     pub cures: Vec<usize>,
@@ -114,7 +116,7 @@ impl<'a> LogReader<'a> {
         let may_have_form = || {
             !matches!(level, Some(b'I' | b'W'))
                 || entry.line <= EXCERPT
-                || memchr::memmem::find(body, b"Warning").is_some()
+                || WARNING.find(body).is_some()
         };
         if !(self.guesses && may_have_form() || self.signatures.may_match(body)) {
             return None;
@@ -177,13 +179,9 @@ impl<'a> LogReader<'a> {
             Vec::new()
         };
         let lead = form.filter(|_| !success).and_then(|form| {
-            Some(Lead {
-                form,
-                weight: self.weight(form, error.as_ref())?,
-                signature: error.as_ref().map(|error| error.index),
-                code: error.as_ref().and_then(|error| error.code.clone()),
-                text: line::clip(text, MAX_QUOTE).to_owned(),
-            })
+            let weight = self.weight(form, error.as_ref())?;
+            let quote = line::clip(text, MAX_QUOTE);
+            Some(Rc::new(Lead::new(form, weight, error.as_ref(), quote)))
         });
         let error = error.filter(|error| !self.signatures.get(error.index).ignore);
         if error.is_none() && lead.is_none() && !success && cures.is_empty() {
