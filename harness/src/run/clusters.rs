@@ -35,6 +35,8 @@ pub(super) trait ReadyCluster: Send + Sync {
     fn spoiled_by(&self) -> &OnceLock<String>;
     /// Whether its provider is a build that may have mended a known failure.
     fn is_unreleased(&self) -> bool;
+    /// Whether another like it costs no money.
+    fn is_free(&self) -> bool;
 }
 
 pub(super) struct Provisioned<'a> {
@@ -101,5 +103,9 @@ impl ReadyCluster for Arc<Cluster> {
 
     fn is_unreleased(&self) -> bool {
         self.provider.is_unreleased()
+    }
+
+    fn is_free(&self) -> bool {
+        self.has_arm_controls
     }
 }

@@ -1,6 +1,7 @@
 //! Runs the tests of a flavor: the compatible ones side by side, the rest alone, and those that
 //! spoil a cluster last, each on its own.
 
+mod queue;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +13,7 @@ use kubetrial_diagnosis::Finding;
 use kubetrial_report::{Event, Failure, Status};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use self::queue::Queue;
 use super::attempt::Outcome;
 use super::clusters::{Clusters, ReadyCluster};
 use super::known::KnownFailures;
@@ -22,9 +24,6 @@ use crate::context::RunContext;
 
 /// The provider works on one Service at a time, so more tests on a cluster would only queue there.
 const TESTS_PER_CLUSTER: usize = 3;
-
-/// Tests that run alone mostly wait. Where they are dealt out, a cluster gets only so many.
-const ALONE_PER_CLUSTER: usize = 12;
 
 /// What all flavors of a run share.
 pub(super) struct Scheduler<'a, C> {
@@ -42,6 +41,7 @@ struct FlavorRun<'a, C> {
     scheduler: &'a Scheduler<'a, C>,
     flavor: &'a Flavor,
     replacements_left: AtomicU32,
+    alone: Queue,
 }
 
 /// The tests on one cluster.
@@ -69,6 +69,7 @@ impl<C: Clusters> Scheduler<'_, C> {
             scheduler: self,
             flavor: &batch.flavor,
             replacements_left: AtomicU32::new(replacements),
+            alone: Queue::default(),
         };
         flavor.run(tests).await;
     }
@@ -111,30 +112,53 @@ impl<C: Clusters> Scheduler<'_, C> {
 }
 
 impl<C: Clusters> FlavorRun<'_, C> {
-    /// Provisions a cluster for `tests`, and further ones for those that it cannot take.
-    fn run(&self, mut tests: Vec<Test>) -> BoxFuture<'_, ()> {
+    /// Waits for a place, and runs `tests` on a cluster there.
+    fn run(&self, tests: Vec<Test>) -> BoxFuture<'_, ()> {
+        self.alone.join();
         Box::pin(async move {
-            let scheduler = self.scheduler;
-            let slot = scheduler.cluster_slots.acquire().await.ok();
-            if let Some(reason) = scheduler.context.stop.reason() {
-                return scheduler.block(&tests, reason, &[]);
-            }
-            let (held, cluster) = match scheduler.clusters.provision(self.flavor).await {
-                (held, Ok(cluster)) => (held, ClusterRun::new(scheduler, cluster)),
-                (held, Err(failure)) => {
-                    let reason = format!("its cluster did not come up: {}", failure.message);
-                    scheduler.block(&tests, &reason, &failure.findings);
-                    return scheduler.clusters.release(held, false).await;
-                }
-            };
-            cluster.arrange(&mut tests);
-            let shares = self.share_out(&mut tests, &cluster.known);
-            let elsewhere = Vec::from_iter(shares.into_iter().map(|tests| self.run(tests)));
-            join(self.use_up(cluster, held, slot, tests), join_all(elsewhere)).await;
+            let slot = self.scheduler.cluster_slots.acquire().await.ok();
+            self.run_in(slot, tests).await;
         })
     }
 
-    /// Runs `tests` until they end or the cluster is spoiled, releases it, and moves the rest on.
+    /// Adds clusters, as places come free, while many tests wait to run alone.
+    fn help(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            if !self.alone.is_long() {
+                return;
+            }
+            let slot = self.scheduler.cluster_slots.acquire().await.ok();
+            if self.alone.is_long() && self.take_replacement() {
+                self.alone.join();
+                join(self.run_in(slot, Vec::new()), self.help()).await;
+            }
+        })
+    }
+
+    /// Provisions a cluster for `tests`, and further ones for those that it cannot take.
+    async fn run_in(&self, slot: Option<SemaphorePermit<'_>>, mut tests: Vec<Test>) {
+        let scheduler = self.scheduler;
+        if let Some(reason) = scheduler.context.stop.reason() {
+            tests.extend(self.alone.leave());
+            return scheduler.block(&tests, reason, &[]);
+        }
+        let (held, cluster) = match scheduler.clusters.provision(self.flavor).await {
+            (held, Ok(cluster)) => (held, ClusterRun::new(scheduler, cluster)),
+            (held, Err(failure)) => {
+                let reason = format!("its cluster did not come up: {}", failure.message);
+                tests.extend(self.alone.leave());
+                scheduler.block(&tests, &reason, &failure.findings);
+                return scheduler.clusters.release(held, false).await;
+            }
+        };
+        cluster.arrange(&mut tests);
+        let needs_help = cluster.cluster.is_free() && !tests.is_empty();
+        let mut elsewhere = self.share_out(&mut tests, &cluster.known);
+        elsewhere.extend(needs_help.then(|| self.help()));
+        join(self.use_up(cluster, held, slot, tests), join_all(elsewhere)).await;
+    }
+
+    /// Runs tests until they end or the cluster is spoiled, releases it, and moves the rest on.
     async fn use_up(
         &self,
         run: ClusterRun<'_, C>,
@@ -143,15 +167,17 @@ impl<C: Clusters> FlavorRun<'_, C> {
         tests: Vec<Test>,
     ) {
         let scheduler = self.scheduler;
-        let unfinished = run.run(tests).await;
+        let unfinished = run.run(tests, &self.alone).await;
         let spoiler = run.cluster.spoiled_by().get().cloned().unwrap_or_default();
         let any_failed = run.any_failed.load(Ordering::Relaxed);
+        let is_free = run.cluster.is_free();
         drop(run);
         scheduler.clusters.release(held, any_failed).await;
         drop(slot);
         match scheduler.context.stop.reason() {
-            _ if unfinished.is_empty() => {}
             Some(reason) => scheduler.block(&unfinished, reason, &[]),
+            None if unfinished.is_empty() && is_free => self.help().await,
+            None if unfinished.is_empty() => {}
             None if self.take_replacement() => self.run(unfinished).await,
             None => {
                 let reason = format!("blocked by {spoiler}, which left the cluster unfit");
@@ -160,50 +186,17 @@ impl<C: Clusters> FlavorRun<'_, C> {
         }
     }
 
-    /// Takes out of `tests` those for further clusters. All spoilers but the first need one anyway,
-    /// and each of those clusters takes its share of the disruptive tests, which run one at a time.
-    fn share_out(&self, tests: &mut Vec<Test>, known: &KnownFailures) -> Vec<Vec<Test>> {
+    /// Queues those of `tests` that run alone, and moves each spoiler but the first to a further cluster.
+    fn share_out(&self, tests: &mut Vec<Test>, known: &KnownFailures) -> Vec<BoxFuture<'_, ()>> {
         let spoils = |test: &Test| known.spoils(&test.spec.name);
+        let alone = tests.extract_if(.., |test| test.spec.runs_alone() && !spoils(test));
+        self.alone.add(alone);
         let second_spoiler = tests.iter().position(spoils).unwrap_or(tests.len()) + 1;
-        let mut shares = Vec::new();
+        let mut elsewhere = Vec::new();
         while tests.len() > second_spoiler && self.take_replacement() {
-            shares.push(vec![tests.remove(second_spoiler)]);
+            elsewhere.push(self.run(vec![tests.remove(second_spoiler)]));
         }
-        let clusters = shares.len();
-        let movable = tests.extract_if(.., |test| {
-            clusters > 0 && test.spec.disrupts() && !spoils(test)
-        });
-        for (index, test) in movable.enumerate() {
-            shares[index % clusters].push(test);
-        }
-        shares.extend(self.share_out_alone(tests, known));
-        shares
-    }
-
-    /// If many tests control the provider, which only the lab allows, deals all that run alone out
-    /// to clusters of their own.
-    fn share_out_alone(&self, tests: &mut Vec<Test>, known: &KnownFailures) -> Vec<Vec<Test>> {
-        let controlling = tests.iter().filter(|test| test.spec.controls_provider());
-        if controlling.count() <= ALONE_PER_CLUSTER {
-            return Vec::new();
-        }
-        let is_alone = |test: &Test| test.spec.runs_alone() && !known.spoils(&test.spec.name);
-        let count = tests.iter().filter(|test| is_alone(test)).count();
-        let wanted = count.div_ceil(ALONE_PER_CLUSTER);
-        // This cluster takes a share, unless it has other work.
-        let own = usize::from(count == tests.len());
-        let others = (own..wanted).take_while(|_| self.take_replacement());
-        let mut shares = Vec::from_iter(others.map(|_| Vec::new()));
-        let (others, mut turn) = (shares.len(), 0);
-        tests.retain(|test| {
-            if others == 0 || !is_alone(test) {
-                return true;
-            }
-            turn += 1;
-            let share = shares.get_mut(turn % (others + own));
-            share.map(|share| share.push(test.clone())).is_none()
-        });
-        shares
+        elsewhere
     }
 
     fn take_replacement(&self) -> bool {
@@ -241,11 +234,11 @@ impl<'a, C: Clusters> ClusterRun<'a, C> {
         });
     }
 
-    /// Returns the tests that still need a cluster.
-    async fn run(&self, tests: Vec<Test>) -> Vec<Test> {
-        let (alone, together): (Vec<_>, Vec<_>) = tests
+    /// Runs `tests`, and before any that spoil it, what it can of `alone`. Returns those that still need a cluster.
+    async fn run(&self, tests: Vec<Test>, alone: &Queue) -> Vec<Test> {
+        let (spoilers, together): (Vec<_>, Vec<_>) = tests
             .into_iter()
-            .partition(|test| test.spec.runs_alone() || self.known.spoils(&test.spec.name));
+            .partition(|test| self.known.spoils(&test.spec.name));
         let together: Vec<_> = together
             .into_iter()
             .map(|test| self.run_one(test).boxed())
@@ -254,7 +247,13 @@ impl<'a, C: Clusters> ClusterRun<'a, C> {
             .buffer_unordered(TESTS_PER_CLUSTER)
             .collect()
             .await;
-        for test in alone {
+        while self.cluster.spoiled_by().get().is_none()
+            && let Some(test) = alone.take()
+        {
+            unfinished.push(self.run_one(test).await);
+        }
+        unfinished.extend(alone.leave().into_iter().map(Some));
+        for test in spoilers {
             unfinished.push(self.run_one(test).await);
         }
         unfinished.into_iter().flatten().collect()

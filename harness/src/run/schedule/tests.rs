@@ -29,10 +29,14 @@ struct Scripted {
     made: AtomicU32,
     /// `<second> <what>`.
     record: Mutex<Vec<String>>,
-    comes_up: bool,
+    limits: Limits,
 }
 
-struct Numbered(u32, OnceLock<String>);
+struct Numbered {
+    number: u32,
+    spoiled_by: OnceLock<String>,
+    is_free: bool,
+}
 
 impl Scripted {
     fn note(&self, what: String) {
@@ -65,13 +69,17 @@ impl Clusters for Scripted {
     async fn provision(&self, _: &Flavor) -> (u32, Result<Numbered, Failure>) {
         let number = self.made.fetch_add(1, Ordering::Relaxed) + 1;
         sleep(PROVISIONING).await;
-        let cluster = self.comes_up.then(|| Numbered(number, OnceLock::new()));
+        let cluster = (number <= self.limits.quota).then(|| Numbered {
+            number,
+            spoiled_by: OnceLock::new(),
+            is_free: self.limits.free,
+        });
         (number, cluster.ok_or_else(|| failure(&[("", "no quota")])))
     }
 
     async fn attempt(&self, cluster: &Numbered, test: &Test) -> Outcome {
         let name = test.spec.name.trim_start_matches("t::");
-        self.note(format!("{name} on {}", cluster.0));
+        self.note(format!("{name} on {}", cluster.number));
         sleep(ATTEMPT).await;
         let failed = |causes: &[(&str, &str)]| Outcome::Failed(failure(causes));
         match name {
@@ -82,7 +90,7 @@ impl Clusters for Scripted {
             "known_but_mended" => Outcome::Passed,
             "unjudged" => Outcome::Blocked("cannot tell".into()),
             "spoils" => {
-                cluster.1.get_or_init(|| test.name.clone());
+                cluster.spoiled_by.get_or_init(|| test.name.clone());
                 failed(&[("", "stuck")])
             }
             _ if name.starts_with("known") => failed(&[("", "usual")]),
@@ -106,11 +114,15 @@ impl ReadyCluster for Numbered {
     }
 
     fn spoiled_by(&self) -> &OnceLock<String> {
-        &self.1
+        &self.spoiled_by
     }
 
     fn is_unreleased(&self) -> bool {
         false
+    }
+
+    fn is_free(&self) -> bool {
+        self.is_free
     }
 }
 
@@ -120,7 +132,9 @@ struct Limits {
     replacements: u32,
     retries: u32,
     strict: bool,
-    comes_up: bool,
+    /// How many clusters come up.
+    quota: u32,
+    free: bool,
     timeout: Duration,
 }
 
@@ -129,21 +143,22 @@ const USUAL: Limits = Limits {
     replacements: 5,
     retries: 0,
     strict: false,
-    comes_up: true,
+    quota: u32::MAX,
+    free: false,
     timeout: Duration::from_secs(3600),
 };
 
-/// `names` are separated by spaces. One that ends in `!` disrupts, one that ends in `.` runs alone,
-/// and one that ends in `+` controls the provider.
+const LAB: Limits = Limits {
+    clusters: 3,
+    free: true,
+    ..USUAL
+};
+
+/// `names` are separated by spaces. One that ends in `!` disrupts, and one that ends in `.` runs alone.
 async fn run(names: &str, limits: Limits) -> (Results, Vec<String>) {
     let test = |word: &str| {
-        let name = format!("t::{}", word.trim_end_matches(['!', '.', '+']));
-        let needs = [
-            ('!', Need::Disruption),
-            ('.', Need::Alone),
-            ('+', Need::ProviderControl),
-        ]
-        .into_iter();
+        let name = format!("t::{}", word.trim_end_matches(['!', '.']));
+        let needs = [('!', Need::Disruption), ('.', Need::Alone)].into_iter();
         let needs = needs
             .filter(|(mark, _)| word.ends_with(*mark))
             .map(|(_, need)| need);
@@ -201,7 +216,7 @@ async fn run(names: &str, limits: Limits) -> (Results, Vec<String>) {
             began: Instant::now(),
             made: AtomicU32::new(0),
             record: Mutex::default(),
-            comes_up: limits.comes_up,
+            limits,
         },
         known: &KnownFailures::parse("known.yaml", KNOWN, &no_specs)
             .unwrap()
@@ -243,15 +258,15 @@ async fn three_run_side_by_side_then_those_alone_then_those_that_disrupt() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_further_spoiler_gets_a_cluster_which_first_takes_the_disruptive_tests() {
+async fn a_further_spoiler_gets_a_cluster_of_its_own() {
     let names = "known_spoiler_1 known_spoiler_2 scales! a";
     let (_, mut record) = run(names, USUAL).await;
     record.retain(|line| !line.contains("release"));
     let expected = [
         "100 a on 1",
-        "110 known_spoiler_1 on 1",
-        "200 scales on 2",
-        "210 known_spoiler_2 on 2",
+        "110 scales on 1",
+        "120 known_spoiler_1 on 1",
+        "200 known_spoiler_2 on 2",
     ];
     assert_eq!(record, expected);
     let (_, record) = run(
@@ -263,45 +278,72 @@ async fn a_further_spoiler_gets_a_cluster_which_first_takes_the_disruptive_tests
     )
     .await;
     assert_eq!(
-        record[2..4],
-        ["120 release 1 after a failure", "220 scales on 2"]
+        record[3..5],
+        ["130 release 1 after a failure", "230 known_spoiler_2 on 2"]
     );
 }
 
+fn alone(count: usize) -> String {
+    Vec::from_iter((0..count).map(|number| format!("t{number}."))).join(" ")
+}
+
+/// How many tests each cluster ran.
+fn shares(record: &[String]) -> Vec<usize> {
+    let clusters = record.iter().filter(|line| line.contains("release"));
+    let share = |cluster| {
+        let end = format!(" on {cluster}");
+        record.iter().filter(|line| line.ends_with(&end)).count()
+    };
+    (1..=clusters.count()).map(share).collect()
+}
+
 #[tokio::test(start_paused = true)]
-async fn many_tests_that_control_the_provider_are_dealt_out() {
-    for (count, replacements, shares) in
-        [(12, 5, [12, 0, 0]), (25, 5, [8, 9, 8]), (25, 0, [25, 0, 0])]
-    {
-        let names = Vec::from_iter((0..count).map(|number| format!("t{number}+")));
-        let limits = Limits {
-            clusters: 3,
-            replacements,
-            ..USUAL
-        };
-        let (results, record) = run(&names.join(" "), limits).await;
-        let on = |cluster| {
-            record
-                .iter()
-                .filter(|line| line.ends_with(&format!(" on {cluster}")))
-                .count()
-        };
-        let (mut found, mut shares) = ([1, 2, 3].map(on), shares);
-        found.sort();
-        shares.sort();
-        assert_eq!(found, shares, "{record:#?}");
-        assert!(!results.is_red());
+async fn free_clusters_are_added_while_many_tests_wait_to_run_alone() {
+    let cases: [(usize, Limits, &[usize]); 5] = [
+        (40, LAB, &[20, 10, 10]),
+        (3, LAB, &[3]),
+        (40, Limits { free: false, ..LAB }, &[40]),
+        (
+            40,
+            Limits {
+                replacements: 1,
+                ..LAB
+            },
+            &[25, 15],
+        ),
+        (40, Limits { clusters: 1, ..LAB }, &[40]),
+    ];
+    for (count, limits, expected) in cases {
+        let (results, record) = run(&alone(count), limits).await;
+        assert_eq!(shares(&record), expected, "{record:#?}");
+        assert_eq!(results.count(Status::Passed), count);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn other_tests_that_run_alone_are_dealt_out_only_with_those() {
-    for (mark, on_first) in [('+', 1), ('.', 16)] {
-        let names = Vec::from_iter((0..13).map(|number| format!("t{number}{mark}")));
-        let (_, record) = run(&format!("a quiet. scales! {}", names.join(" ")), USUAL).await;
-        let found = record.iter().filter(|line| line.ends_with(" on 1"));
-        assert_eq!(found.count(), on_first, "{record:#?}");
-    }
+async fn a_cluster_made_for_a_spoiler_first_takes_waiting_tests() {
+    let names = format!("known_spoiler_1 known_spoiler_2 {}", alone(20));
+    let (results, record) = run(&names, USUAL).await;
+    assert_eq!(shares(&record), [16, 6], "{record:#?}");
+    assert!(!results.is_red());
+}
+
+#[tokio::test(start_paused = true)]
+async fn waiting_tests_get_a_verdict_whichever_cluster_is_lost() {
+    let names = format!("spoils. {}", alone(20));
+    let (results, _) = run(&names, LAB).await;
+    assert_eq!(results.count(Status::Passed), 20);
+
+    let (results, _) = run(&names, Limits { quota: 1, ..LAB }).await;
+    assert_eq!(results.count(Status::Blocked), 20);
+    assert!(message(&results, 20).ends_with("no quota"));
+
+    let (results, _) = run(&alone(20), Limits { quota: 1, ..LAB }).await;
+    assert_eq!(results.count(Status::Passed), 20);
+
+    let timeout = PROVISIONING + ATTEMPT / 2;
+    let (results, _) = run(&alone(20), Limits { timeout, ..LAB }).await;
+    assert_eq!(results.count(Status::Blocked), 19);
 }
 
 #[tokio::test(start_paused = true)]
@@ -366,14 +408,7 @@ async fn no_cluster_is_made_for_tests_that_apply_to_none() {
 
 #[tokio::test(start_paused = true)]
 async fn a_cluster_is_released_however_the_run_ends() {
-    let (results, record) = run(
-        "a",
-        Limits {
-            comes_up: false,
-            ..USUAL
-        },
-    )
-    .await;
+    let (results, record) = run("a", Limits { quota: 0, ..USUAL }).await;
     assert_eq!(
         message(&results, 0),
         "its cluster did not come up: no quota"
