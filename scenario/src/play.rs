@@ -1,14 +1,19 @@
 //! Carries out steps, through the same methods that a spec in Rust calls.
 
+mod service;
+mod traffic;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
 
 use kubetrial_model::json::JsonExt;
-use kubetrial_model::kube_state::{has_condition, machine_of};
+use kubetrial_model::kube_state::machine_of;
 use kubetrial_model::topology::{Pool, PoolKind};
 use kubetrial_model::{ArmId, Os};
 use serde_json::{Value, json};
 
+use self::service::service_of;
+pub use self::traffic::EXCLUDE_LABEL;
+use self::traffic::{can_answer, takes_traffic};
 use super::format::{
     Machines, NewResource, OnOs, ResourceChange, Scale, Scaler, ServiceOptions, Step,
 };
@@ -17,12 +22,10 @@ use super::{Scenario, expect, matching, placeholders};
 use json_patch::merge;
 use kubetrial_harness::cluster::workload::is_control_plane;
 use kubetrial_harness::trial::internals::TrialInternals;
-use kubetrial_harness::{Backend, Error, Exposure, InjectedFault, Result, Service, Trial, ensure};
+use kubetrial_harness::{Backend, Error, InjectedFault, Result, Service, Trial};
 
 /// The backend of the Services that name none.
 const DEFAULT_BACKEND: &str = "default-backend";
-
-pub const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 /// One scenario on one trial, and what its steps have made so far.
 pub struct Player {
@@ -445,70 +448,5 @@ impl Player {
         self.values
             .get(&format!("node.{name}.name"))
             .ok_or_else(|| Error::new(format!("no Node was picked as {name}")))
-    }
-}
-
-/// A backend that has no pod is between one that was evicted and one that may find no Node.
-fn can_answer(backend: &str, pods: &[Value], nodes: &[Value]) -> bool {
-    let is_served = |pod: &Value| {
-        let mut serving = nodes.iter().filter(|node| takes_traffic(node));
-        serving.any(|node| pod.is("/spec/nodeName", node.name()))
-    };
-    let own = pods
-        .iter()
-        .filter(|pod| pod.is("/metadata/labels/app", backend));
-    own.clone().next().is_some() && own.clone().all(is_served)
-}
-
-fn takes_traffic(node: &Value) -> bool {
-    has_condition(node, "Ready")
-        && !is_control_plane(node)
-        && node["metadata"]["labels"].get(EXCLUDE_LABEL).is_none()
-}
-
-fn service_of(options: &ServiceOptions, backend: &Backend) -> Result<Service> {
-    let exposure = if options.internal == Some(true) {
-        Exposure::Internal
-    } else {
-        Exposure::Public
-    };
-    let mut service = Service::new(&options.name, backend, exposure);
-    if let Some(families) = &options.families {
-        service = service.families(families.iter().copied());
-    }
-    if let Some(ports) = &options.ports {
-        service = service.ports(ports.iter().map(|port| port.0));
-    }
-    if let Some(address) = &options.address {
-        ensure!(
-            address.parse::<IpAddr>().is_ok(),
-            "`{address}` is not an IP address"
-        );
-    }
-    for (name, value) in &options.annotations {
-        service = service.annotation(name, value.as_deref().unwrap_or_default());
-    }
-    for (name, value) in &options.labels {
-        service = service.label(name, value.as_deref().unwrap_or_default());
-    }
-    let policy = options
-        .local
-        .map(|local| if local { "Local" } else { "Cluster" });
-    let spec = json!({"externalTrafficPolicy": policy, "loadBalancerIP": options.address, "loadBalancerSourceRanges": options.source_ranges});
-    Ok(service.spec(&spec).spec(&options.spec.clone().into()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_backend_answers_only_from_a_pod_on_a_serving_node() {
-        let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
-        let nodes = [json!({"metadata": {"name": "a"}, "status": ready})];
-        let pod = |app: &str, node: &str| json!({"metadata": {"labels": {"app": app}}, "spec": {"nodeName": node}});
-        assert!(can_answer("web", &[pod("web", "a")], &nodes));
-        assert!(!can_answer("web", &[pod("web", "gone")], &nodes));
-        assert!(!can_answer("web", &[pod("other", "a")], &nodes));
     }
 }
