@@ -23,7 +23,8 @@ use kubetrial_harness::run::plan::Batch;
 use kubetrial_harness::settings::spelled;
 use lane::{Lane, LaneContext, Played};
 
-const LANES_PER_CORE: usize = 2;
+/// A sequence spends most of its time waiting for the provider.
+const LANES_PER_CORE: usize = 4;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) struct Search<'a> {
