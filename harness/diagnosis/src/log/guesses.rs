@@ -180,13 +180,18 @@ impl Guesses {
     pub fn best(&self, forms: impl Fn(Form) -> bool, reported: &[usize]) -> Option<Finding> {
         let unexplained = |trail: &&Trail| {
             trail
-                .lead.signature
+                .lead
+                .signature
                 .is_none_or(|index| !reported.contains(&index))
         };
         let trails = self.current.iter().filter(|trail| forms(trail.lead.form));
-        let best = trails
-            .filter(unexplained)
-            .min_by_key(|trail| (trail.lead.form > Form::Error, trail.lead.weight, trail.lead.form));
+        let best = trails.filter(unexplained).min_by_key(|trail| {
+            (
+                trail.lead.form > Form::Error,
+                trail.lead.weight,
+                trail.lead.form,
+            )
+        });
         best.map(Trail::finding)
     }
 
