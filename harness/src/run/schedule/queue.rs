@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use crate::run::plan::Test;
 
 /// A further cluster pays for its start once so many tests wait for each of the others.
-const WAITING_PER_CLUSTER: usize = 4;
+const WAITING_PER_CLUSTER: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Queue(Mutex<State>);

@@ -301,7 +301,7 @@ fn shares(record: &[String]) -> Vec<usize> {
 async fn free_clusters_are_added_while_many_tests_wait_to_run_alone() {
     let cases: [(usize, Limits, &[usize]); 5] = [
         (40, LAB, &[20, 10, 10]),
-        (3, LAB, &[3]),
+        (7, LAB, &[7]),
         (40, Limits { free: false, ..LAB }, &[40]),
         (
             40,
