@@ -51,14 +51,33 @@ fn remove_abandoned(parent: &Path) {
     }
 }
 
-/// Writes a file, with its path in the error.
+/// Replaces a file in one step, since a process that is starting may read it at any moment.
 pub fn write(path: &Path, content: impl AsRef<[u8]>) -> anyhow::Result<()> {
-    fs::write(path, content).with_context(|| format!("cannot write {}", path.display()))
+    let replace = || {
+        let draft = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
+        fs::write(&draft, content)?;
+        anyhow::Ok(draft.persist(path).map(drop)?)
+    };
+    replace().with_context(|| format!("cannot write {}", path.display()))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_reader_keeps_the_whole_file_while_it_is_written_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("azure.json");
+        write(&path, "the first settings").unwrap();
+        let reader = File::open(&path).unwrap();
+        write(&path, "others").unwrap();
+        assert_eq!(
+            std::io::read_to_string(reader).unwrap(),
+            "the first settings"
+        );
+        assert_eq!(fs::read_to_string(path).unwrap(), "others");
+    }
 
     #[test]
     fn only_the_folders_of_dead_labs_are_removed() {
